@@ -1,0 +1,1 @@
+"""Composes a message and speaks SMTP. Knows no database."""
