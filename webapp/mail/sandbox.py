@@ -1,0 +1,178 @@
+"""Runs a template's Jinja within bounds, and keeps what its author wrote apart from the values."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from time import thread_time
+from traceback import walk_tb
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, nodes, pass_context
+from jinja2.runtime import Context, LoopContext
+from jinja2.sandbox import SandboxedEnvironment
+
+from webapp.errors import Refused
+from webapp.mail.syntax import parse
+
+MAX_SOURCE = 20_000
+MAX_OUTLINE = 100_000
+MAX_OUTPUT = 1_000_000
+MAX_TURNS = 5_000
+MAX_SECONDS = 0.5  # Of this thread's processor time, so that a busy machine fails no mail.
+
+# Each stands in the outline for one value. They are noncharacters, which Markdown does not accept as entities.
+TEXT, EMPTY, URL, END = MARKS = "\ufdd0\ufdd1\ufdd2\ufdd3"
+LINKABLE = re.compile(r"(?:https?://|mailto:)[^\s\x00-\x1f\x7f]+", re.IGNORECASE | re.ASCII)
+_MARK = re.compile(f"[{MARKS}]")
+_RUN = "the run"  # No template can spell these two names.
+_COUNTED = "counted turns"
+_LOOP_FIELDS = frozenset({"index", "index0", "revindex", "first", "last", "length"})
+
+
+class TemplateProblem(Refused):
+    def __init__(self, message: str, *, field: str, line: int) -> None:
+        super().__init__(message, field=field, where=f"line {line}")
+        self.line = line
+
+
+class _Run:
+    __slots__ = ("deadline", "size", "turns", "values")
+
+    def __init__(self) -> None:
+        self.values: list[str] = []
+        self.size = self.turns = 0
+        self.deadline = 0.0
+
+    def check_time(self) -> None:
+        """Only loops and filters can be slow, so the clock starts at the first of them."""
+        now = thread_time()
+        self.deadline = self.deadline or now + MAX_SECONDS
+        if now > self.deadline:
+            raise TemplateError(f"The template takes longer than {MAX_SECONDS} seconds.")
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str | int | StrictUndefined):  # The last raises, and names what is missing.
+        return str(value)
+    if value is None:
+        return ""
+    raise TemplateError("Only text and numbers can be shown. Go through a list with {% for %}.")
+
+
+@pass_context
+def _set_aside(context: Context, value: object) -> str:
+    run: _Run = context.parent[_RUN]
+    text = value if type(value) is str else _text(value)
+    run.size += len(text)
+    if run.size > MAX_OUTPUT:
+        raise TemplateError(f"The mail is longer than {MAX_OUTPUT:,} characters.")
+    run.values.append(text)
+    if not text:
+        return EMPTY
+    return URL if text[0] in "hmHM" and LINKABLE.fullmatch(text) else TEXT
+
+
+@pass_context
+def _counted(context: Context, items: Any) -> Iterator[object]:
+    run: _Run = context.parent[_RUN]
+    for item in items or ():
+        run.turns += 1
+        if run.turns > MAX_TURNS:
+            raise TemplateError(f"Loops go round more than {MAX_TURNS:,} times.")
+        run.check_time()
+        yield item
+
+
+def _timed(function: Callable[..., object]) -> Callable[..., object]:
+    @pass_context
+    def timed(context: Context, /, *args: object, **kwargs: object) -> object:
+        context.parent[_RUN].check_time()
+        return function(*args, **kwargs)
+
+    return timed
+
+
+def _truncate(value: object, length: int = 255) -> str:
+    text = _text(value)
+    return text if len(text) <= length else text[: max(length - 1, 0)].rstrip() + "…"
+
+
+_FILTERS: dict[str, Callable[..., object]] = {
+    "capitalize": lambda value: _text(value).capitalize(),
+    "default": lambda value, fallback="", boolean=True: fallback if value in (None, "") else value,
+    "first": lambda items: items[0] if items else None,
+    "last": lambda items: items[-1] if items else None,
+    "length": lambda items: len(items or ()),
+    "lower": lambda value: _text(value).lower(),
+    "title": lambda value: _text(value).title(),
+    "trim": lambda value: _text(value).strip(),
+    "truncate": _truncate,
+    "upper": lambda value: _text(value).upper(),
+}
+
+
+class _Sandbox(SandboxedEnvironment):
+    intercepted_binops = frozenset("+-")
+
+    def __init__(self) -> None:
+        super().__init__(undefined=StrictUndefined, finalize=_set_aside, optimized=False)
+        self.globals = {}
+        self.filters = {name: _timed(function) for name, function in _FILTERS.items()} | {_COUNTED: _counted}
+        self.tests = {name: self.tests[name] for name in ("defined", "undefined", "none", "number", "string")}
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        """Reaches data only, never a Python attribute."""
+        if isinstance(obj, dict) and argument in obj:
+            return obj[argument]
+        if isinstance(obj, LoopContext) and argument in _LOOP_FIELDS:
+            return getattr(obj, argument)
+        if isinstance(obj, list | tuple | str) and isinstance(argument, int) and -len(obj) <= argument < len(obj):
+            return obj[argument]
+        return self.undefined(f"There is no field “{_truncate(argument, 60)}”.")
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        return self.getitem(obj, attribute)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if not (isinstance(left, int) and isinstance(right, int)):
+            raise TemplateError(f"The operator {operator} works on whole numbers only.")
+        return super().call_binop(context, operator, left, right)
+
+
+_SANDBOX = _Sandbox()
+
+
+class Program:
+    """The compiled Jinja of one field."""
+
+    def __init__(self, field: str, source: str, variables: Collection[str]) -> None:
+        self._field = field
+        self._blanks = dict.fromkeys(variables)
+        if len(source) > MAX_SOURCE:
+            raise self.problem(f"The template is longer than {MAX_SOURCE:,} characters.")
+        try:
+            tree = parse(_SANDBOX, _MARK.sub("", re.sub(r"\r\n?", "\n", source)), variables)
+            for loop in list(tree.find_all(nodes.For)):
+                loop.iter = nodes.Filter(loop.iter, _COUNTED, [], [], None, None, lineno=loop.lineno)
+            self._template = _SANDBOX.from_string(tree)
+        except TemplateSyntaxError as error:
+            raise self.problem(str(error.message), error.lineno) from error
+        except (RecursionError, SyntaxError, ValueError, MemoryError) as error:  # Python's own compiler has limits.
+            raise self.problem("The template is too complex.") from error
+
+    def run(self, values: Mapping[str, object]) -> tuple[str, list[str]]:
+        """The outline, which is the author's text with a mark for each value, and those values in order."""
+        run, template, outline = _Run(), self._template, ""
+        context = Context(_SANDBOX, {**self._blanks, **values, _RUN: run}, None, {})
+        pieces: Any = template.root_render_func(context)
+        try:
+            for piece in pieces:
+                outline += piece
+                if len(outline) > MAX_OUTLINE:  # Thrown into the template, so that it has a line.
+                    pieces.throw(TemplateError(f"The template's own text repeats past {MAX_OUTLINE:,} characters."))
+        except (TemplateError, TypeError, ValueError, LookupError, ArithmeticError) as error:
+            lines = [line for frame, line in walk_tb(error.__traceback__) if "debug_info" in frame.f_globals]
+            raise self.problem(str(error), template.get_corresponding_lineno(lines[-1])) from error
+        return outline, run.values
+
+    def problem(self, message: str, line: int = 1) -> TemplateProblem:
+        return TemplateProblem(message, field=self._field, line=line)

@@ -1,0 +1,70 @@
+"""The part of Jinja that a mail template may use. Nothing in it can call code or make a value grow."""
+
+import re
+from collections.abc import Collection
+from difflib import get_close_matches
+
+from jinja2 import Environment, TemplateSyntaxError, meta, nodes
+
+_MAX_DEPTH = 40
+_ALLOWED = (
+    *(nodes.Template, nodes.Output, nodes.TemplateData, nodes.If, nodes.For, nodes.Assign),
+    *(nodes.Name, nodes.Const, nodes.List, nodes.Tuple, nodes.Getattr, nodes.Getitem, nodes.Slice),
+    *(nodes.Filter, nodes.Test, nodes.Keyword, nodes.CondExpr, nodes.Compare, nodes.Operand),
+    *(nodes.And, nodes.Or, nodes.Not, nodes.Neg, nodes.Add, nodes.Sub),
+)
+_NAMES = {
+    "Call": "Calling a function",
+    "Concat": "Joining with ~",
+    "Mul": "The operator *",
+    "Pow": "The operator **",
+    "Mod": "The operator %",
+    "Div": "The operator /",
+    "FloorDiv": "The operator //",
+}
+_TAGS_ALONE = re.compile(r"^[ \t]*((?:\{%(?:(?!%\}).)*%\}|\{#(?:(?!#\}).)*#\})+)[ \t]*\n", re.MULTILINE)
+
+
+def parse(environment: Environment, source: str, variables: Collection[str]) -> nodes.Template:
+    tree = environment.parse(_TAGS_ALONE.sub(_swallow_line, source))
+    _check(environment, tree, 0)
+    unknown = (meta.find_undeclared_variables(tree) | {"self"}) - set(variables)
+    for name in tree.find_all(nodes.Name):
+        if name.name in unknown:
+            close = get_close_matches(name.name, list(variables), n=1)
+            hint = f"Did you mean “{close[0]}”?" if close else f"The variables are: {', '.join(sorted(variables))}."
+            raise TemplateSyntaxError(f"There is no variable “{name.name}”. {hint}", name.lineno)
+    return tree
+
+
+def _swallow_line(match: re.Match[str]) -> str:
+    """A tag on a line of its own leaves no empty line. The break moves inside it, which keeps the line numbers."""
+    tags = match[1]
+    return match[0] if tags[-3] in "-+" else f"{tags[:-2]}\n{tags[-2:]}"
+
+
+def _check(environment: Environment, node: nodes.Node, depth: int) -> None:
+    if objection := "This is nested too deeply." if depth > _MAX_DEPTH else _objection(environment, node):
+        raise TemplateSyntaxError(objection, node.lineno or 1)
+    for child in node.iter_child_nodes():
+        child.lineno = child.lineno or node.lineno
+        _check(environment, child, depth + 1)
+
+
+def _objection(environment: Environment, node: nodes.Node) -> str | None:
+    match node:
+        case _ if not isinstance(node, _ALLOWED):
+            kind = type(node).__name__
+            return f"{_NAMES.get(kind, f'“{kind.lower()}”')} is not allowed in a mail template."
+        case nodes.For(recursive=True):
+            return "A loop cannot be recursive."
+        case nodes.Filter(name=name) if name not in environment.filters:
+            known = ", ".join(sorted(filter(str.isidentifier, environment.filters)))
+            return f"There is no filter “{name}”. The filters are: {known}."
+        case nodes.Test(name=name) if name not in environment.tests:
+            return f"There is no test “{name}”. The tests are: {', '.join(sorted(environment.tests))}."
+        case nodes.Getattr(attr=name) if name.startswith("_"):
+            return f"There is no field “{name}”."
+        case nodes.List() | nodes.Tuple() if not all(isinstance(item, nodes.Const) for item in node.items):
+            return "A list can only hold fixed words and numbers."
+    return None
