@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def format_when(
     start: datetime, zone: str, language: str, *, all_day: bool = False, end: datetime | None = None
 ) -> str:
-    """For example "Monday, 3 May 2027, 14:00–16:00 (Europe/Berlin)". An all-day `end` lies on the last day."""
+    """For example "Monday, 3 May 2027, 14:00 (Europe/Berlin)". An all-day `end` lies on the last day."""
     # Keyed by instant: datetimes in one zone compare equal across the hour that a clock change repeats.
     return _format_when(start.timestamp(), end.timestamp() if end else None, zone, language, all_day)
 

@@ -91,6 +91,10 @@ def _timed(function: Callable[..., object]) -> Callable[..., object]:
     return timed
 
 
+def _default(value: object, fallback: object = "", boolean: bool = True) -> object:
+    return fallback if isinstance(value, StrictUndefined) or value in (None, "") else value
+
+
 def _truncate(value: object, length: int = 255) -> str:
     text = _text(value)
     return text if len(text) <= length else text[: max(length - 1, 0)].rstrip() + "…"
@@ -98,7 +102,7 @@ def _truncate(value: object, length: int = 255) -> str:
 
 _FILTERS: dict[str, Callable[..., object]] = {
     "capitalize": lambda value: _text(value).capitalize(),
-    "default": lambda value, fallback="", boolean=True: fallback if value in (None, "") else value,
+    "default": _default,
     "first": lambda items: items[0] if items else None,
     "last": lambda items: items[-1] if items else None,
     "length": lambda items: len(items or ()),

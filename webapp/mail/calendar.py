@@ -1,0 +1,94 @@
+"""The calendar entry that event mail carries (iTIP, RFC 5546, sent as in RFC 6047).
+
+REQUEST and CANCEL are the methods that calendars match to an existing entry by its UID and SEQUENCE; a PUBLISH is
+commonly imported as a copy. The attendee's answer is already filled in, so no reply is asked for.
+"""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
+from typing import Literal
+
+from webapp.mail.headers import one_line
+from webapp.mail.message import Attachment, Mailbox, wire_address
+
+Status = Literal["confirmed", "tentative", "cancelled"]
+
+_ANSWERS = {"confirmed": "ACCEPTED", "tentative": "TENTATIVE", "cancelled": "DECLINED"}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
+_FOLD = re.compile(rb".{1,74}(?![\x80-\xbf])")  # RFC 5545, section 3.1, between characters.
+_END = b"END:VEVENT\r\nEND:VCALENDAR\r\n"
+
+
+def calendar_attachment(
+    *,
+    uid: str,
+    sequence: int,
+    stamp: datetime,
+    title: str,
+    start: datetime | date,
+    end: datetime | date | None,
+    location: str | None,
+    description: str | None,
+    url: str | None,
+    organizer: Mailbox,
+    attendee: Mailbox,
+    status: Status,
+) -> Attachment:
+    """An all-day entry has a date as its `start`, and its last day as its `end`."""
+    method = "CANCEL" if status == "cancelled" else "REQUEST"
+    shared = _shared(method, uid, sequence, title, *_span(start, end), location, description, url, organizer, status)
+    name = one_line(attendee.name).replace("^", "^^").replace('"', "^'")  # RFC 6868
+    called = f';CN="{name}"' if name else ""
+    line = f"ATTENDEE{called};PARTSTAT={_ANSWERS[status]};RSVP=FALSE:mailto:{wire_address(attendee.address)}"
+    moment = stamp.astimezone(UTC).isoformat()[:19].replace("-", "").replace(":", "")
+    data = b"%bDTSTAMP:%bZ\r\n%b\r\n%b" % (shared, moment.encode(), b"\r\n ".join(_FOLD.findall(line.encode())), _END)
+    return Attachment("event.ics", f"text/calendar; charset=utf-8; method={method}", data)
+
+
+def _span(start: date, end: date | None) -> tuple[date, date | None]:
+    if isinstance(start, datetime):
+        start = start.astimezone(UTC)
+        end = end.astimezone(UTC) if isinstance(end, datetime) else start
+        return start, end if end > start else None
+    return start, max(end or start, start) + timedelta(days=1)  # DTEND is exclusive.
+
+
+@lru_cache(maxsize=256)
+def _shared(
+    method: str,
+    uid: str,
+    sequence: int,
+    title: str,
+    start: date,
+    end: date | None,
+    location: str | None,
+    description: str | None,
+    url: str | None,
+    organizer: Mailbox,
+    status: Status,
+) -> bytes:
+    """Everything that is the same for each recipient, up to the end of the event."""
+    from icalendar import Calendar, Event
+
+    event = Event()
+    properties = {
+        "uid": one_line(uid),
+        "summary": one_line(title),
+        "dtstart": start,
+        "dtend": end,
+        "location": one_line(location or ""),
+        "description": _CONTROLS.sub("", re.sub(r"\r\n?", "\n", description or "")),
+        "url": one_line(url or ""),
+        "status": status.upper(),
+    }
+    for name, value in properties.items():
+        if value:
+            event.add(name, value)
+    event.add("sequence", sequence)
+    called = {"CN": one_line(organizer.name)} if organizer.name else {}
+    event.add("organizer", f"mailto:{wire_address(organizer.address)}", parameters=called)
+    calendar = Calendar({"VERSION": "2.0", "PRODID": "-//Postbook//Postbook//EN", "METHOD": method})
+    calendar.add_component(event)
+    data: bytes = calendar.to_ical()
+    return data.removesuffix(_END)
