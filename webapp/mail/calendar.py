@@ -1,7 +1,7 @@
 """The calendar entry that event mail carries (iTIP, RFC 5546, sent as in RFC 6047).
 
-REQUEST and CANCEL are the methods that calendars match to an existing entry by its UID and SEQUENCE; a PUBLISH is
-commonly imported as a copy. The attendee's answer is already filled in, so no reply is asked for.
+REQUEST and CANCEL name the attendee, which PUBLISH may not, so a calendar takes them as news of that person's own
+entry and matches it by UID and SEQUENCE. The attendee's answer is already filled in, so no reply is asked for.
 """
 
 import re

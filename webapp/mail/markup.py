@@ -10,11 +10,12 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 from webapp.mail.look import Look
-from webapp.mail.sandbox import EMPTY, END, LINKABLE, TEXT, URL
+from webapp.mail.sandbox import EMPTY, END, LINKABLE, TEXT, URL, TemplateProblem
 
 _MARK = re.compile(f"[{TEXT}{EMPTY}{URL}]")
 _EMPTY_SLOT = re.compile(rf"{EMPTY}\d+{END}")
 _FILLED_SLOT = re.compile(rf"[{TEXT}{URL}](\d+){END}")
+_MAX_DEPTH = 16  # From 20 on, markdown-it drops content without a word.
 _GAP = "margin:0 0 16px"
 
 
@@ -43,7 +44,10 @@ def convert(outline: str, look: Look) -> Both:
     """In the result a value is a mark, its number and END. The mark is URL where it must be percent-encoded."""
     numbers = count()
     numbered = _MARK.sub(lambda mark: f"{mark[0]}{next(numbers)}{END}", outline)
-    return _Writer(look).blocks(SyntaxTreeNode(_MARKDOWN.parse(numbered)))
+    tokens = _MARKDOWN.parse(numbered)
+    if any(each.level > _MAX_DEPTH for token in tokens for each in (token, *(token.children or ()))):
+        raise TemplateProblem("The Markdown is nested too deeply.", field="body", line=1)
+    return _Writer(look).blocks(SyntaxTreeNode(tokens))
 
 
 def _join(parts: list[Both], text_gap: str, html_gap: str) -> Both:

@@ -11,10 +11,11 @@ from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import SandboxedEnvironment
 
 from webapp.errors import Refused
+from webapp.mail.filters import FILTERS, as_text
 from webapp.mail.syntax import parse
 
 MAX_SOURCE = 20_000
-MAX_OUTLINE = 100_000
+MAX_OUTLINE = 60_000
 MAX_OUTPUT = 1_000_000
 MAX_TURNS = 5_000
 MAX_SECONDS = 0.5  # Of this thread's processor time, so that a busy machine fails no mail.
@@ -42,6 +43,11 @@ class _Run:
         self.size = self.turns = 0
         self.deadline = 0.0
 
+    def count_text(self, text: str) -> None:
+        self.size += len(text)
+        if self.size > MAX_OUTPUT:
+            raise TemplateError(f"The template makes more than {MAX_OUTPUT:,} characters.")
+
     def check_time(self) -> None:
         """Only loops and filters can be slow, so the clock starts at the first of them."""
         now = thread_time()
@@ -50,21 +56,11 @@ class _Run:
             raise TemplateError(f"The template takes longer than {MAX_SECONDS} seconds.")
 
 
-def _text(value: object) -> str:
-    if isinstance(value, str | int | StrictUndefined):  # The last raises, and names what is missing.
-        return str(value)
-    if value is None:
-        return ""
-    raise TemplateError("Only text and numbers can be shown. Go through a list with {% for %}.")
-
-
 @pass_context
 def _set_aside(context: Context, value: object) -> str:
     run: _Run = context.parent[_RUN]
-    text = value if type(value) is str else _text(value)
-    run.size += len(text)
-    if run.size > MAX_OUTPUT:
-        raise TemplateError(f"The mail is longer than {MAX_OUTPUT:,} characters.")
+    text = value if type(value) is str else as_text(value)
+    run.count_text(text)
     run.values.append(text)
     if not text:
         return EMPTY
@@ -82,36 +78,20 @@ def _counted(context: Context, items: Any) -> Iterator[object]:
         yield item
 
 
-def _timed(function: Callable[..., object]) -> Callable[..., object]:
+def _metered(name: str, function: Callable[..., object]) -> Callable[..., object]:
     @pass_context
-    def timed(context: Context, /, *args: object, **kwargs: object) -> object:
-        context.parent[_RUN].check_time()
-        return function(*args, **kwargs)
+    def metered(context: Context, /, *args: object, **kwargs: object) -> object:
+        run: _Run = context.parent[_RUN]
+        run.check_time()
+        try:
+            result = function(*args, **kwargs)
+        except (TypeError, KeyError) as error:
+            raise TemplateError(f"The filter “{name}” cannot be used on these values.") from error
+        if isinstance(result, str):
+            run.count_text(result)
+        return result
 
-    return timed
-
-
-def _default(value: object, fallback: object = "", boolean: bool = True) -> object:
-    return fallback if isinstance(value, StrictUndefined) or value in (None, "") else value
-
-
-def _truncate(value: object, length: int = 255) -> str:
-    text = _text(value)
-    return text if len(text) <= length else text[: max(length - 1, 0)].rstrip() + "…"
-
-
-_FILTERS: dict[str, Callable[..., object]] = {
-    "capitalize": lambda value: _text(value).capitalize(),
-    "default": _default,
-    "first": lambda items: items[0] if items else None,
-    "last": lambda items: items[-1] if items else None,
-    "length": lambda items: len(items or ()),
-    "lower": lambda value: _text(value).lower(),
-    "title": lambda value: _text(value).title(),
-    "trim": lambda value: _text(value).strip(),
-    "truncate": _truncate,
-    "upper": lambda value: _text(value).upper(),
-}
+    return metered
 
 
 class _Sandbox(SandboxedEnvironment):
@@ -120,7 +100,7 @@ class _Sandbox(SandboxedEnvironment):
     def __init__(self) -> None:
         super().__init__(undefined=StrictUndefined, finalize=_set_aside, optimized=False)
         self.globals = {}
-        self.filters = {name: _timed(function) for name, function in _FILTERS.items()} | {_COUNTED: _counted}
+        self.filters = {name: _metered(name, function) for name, function in FILTERS.items()} | {_COUNTED: _counted}
         self.tests = {name: self.tests[name] for name in ("defined", "undefined", "none", "number", "string")}
 
     def getitem(self, obj: Any, argument: Any) -> Any:
@@ -131,7 +111,7 @@ class _Sandbox(SandboxedEnvironment):
             return getattr(obj, argument)
         if isinstance(obj, list | tuple | str) and isinstance(argument, int) and -len(obj) <= argument < len(obj):
             return obj[argument]
-        return self.undefined(f"There is no field “{_truncate(argument, 60)}”.")
+        return self.undefined(f"There is no field “{as_text(argument)[:60]}”.")
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         return self.getitem(obj, attribute)

@@ -9,13 +9,14 @@ from jinja2 import Environment, TemplateSyntaxError, meta, nodes
 _MAX_DEPTH = 40
 _ALLOWED = (
     *(nodes.Template, nodes.Output, nodes.TemplateData, nodes.If, nodes.For, nodes.Assign),
-    *(nodes.Name, nodes.Const, nodes.List, nodes.Tuple, nodes.Getattr, nodes.Getitem, nodes.Slice),
+    *(nodes.Name, nodes.Const, nodes.List, nodes.Tuple, nodes.Getattr, nodes.Getitem),
     *(nodes.Filter, nodes.Test, nodes.Keyword, nodes.CondExpr, nodes.Compare, nodes.Operand),
     *(nodes.And, nodes.Or, nodes.Not, nodes.Neg, nodes.Add, nodes.Sub),
 )
 _NAMES = {
     "Call": "Calling a function",
     "Concat": "Joining with ~",
+    "Slice": "Slicing",
     "Mul": "The operator *",
     "Pow": "The operator **",
     "Mod": "The operator %",
@@ -28,7 +29,8 @@ _TAGS_ALONE = re.compile(r"^[ \t]*((?:\{%(?:(?!%\}).)*%\}|\{#(?:(?!#\}).)*#\})+)
 def parse(environment: Environment, source: str, variables: Collection[str]) -> nodes.Template:
     tree = environment.parse(_TAGS_ALONE.sub(_swallow_line, source))
     _check(environment, tree, 0)
-    unknown = (meta.find_undeclared_variables(tree) | {"self"}) - set(variables)
+    assigned = {each.target.name for each in tree.find_all(nodes.Assign) if isinstance(each.target, nodes.Name)}
+    unknown = meta.find_undeclared_variables(tree) - set(variables) - assigned | {"self"}
     for name in tree.find_all(nodes.Name):
         if name.name in unknown:
             close = get_close_matches(name.name, list(variables), n=1)
@@ -47,7 +49,7 @@ def _check(environment: Environment, node: nodes.Node, depth: int) -> None:
     if objection := "This is nested too deeply." if depth > _MAX_DEPTH else _objection(environment, node):
         raise TemplateSyntaxError(objection, node.lineno or 1)
     for child in node.iter_child_nodes():
-        child.lineno = child.lineno or node.lineno
+        child.lineno = child.lineno or next(child.iter_child_nodes(), node).lineno or node.lineno
         _check(environment, child, depth + 1)
 
 
