@@ -29,12 +29,15 @@ UNKNOWN = (
 RULES = (
     Rule(Cause.QUOTA, r". [45]\.4\.5$", r"quota|limit"),
     Rule(Cause.QUOTA, r" 5\.(1\.90|7\.23[236])$"),
-    Rule(Cause.QUOTA, words=r"submissionquotaexceeded|(daily|hourly|monthly|sending) (\w+ ){0,3}(quota|limit)"),
+    # With storedrv.submission, the mailbox that Microsoft 365 calls full is the sender's.
+    Rule(Cause.QUOTA, words=r"submissionquotaexceeded|storedrv\.submission\S*quotaexceeded"),
+    Rule(Cause.QUOTA, words=r"(daily|hourly|monthly|sending) ((?!rate|size|receiv)\w+ ){0,3}(quota|limit)"),
     Rule(Cause.THROTTLED, r"^(421|432)"),
     Rule(None, r"^4", r"gr[ae]y.?list"),
     Rule(None, r" [45]\.2\.1$|[45]\.2\.12[12]$", r"receiv"),  # One busy recipient is no reason to slow the rest.
     Rule(Cause.SENDER, words=r"sendasdenied|send as this sender|sender (address )?(rejected|verify failed)"),
     Rule(Cause.SENDER, words=r"address is not verified|verified sender|not owned by|domain is not verified"),
+    Rule(Cause.SENDER, words=r"not authorized to perform|outboundspamexception"),
     Rule(Cause.SENDER, r" [45]\.1\.[78]$| 5\.7\.(60|27)$| 5\.2\.25[12]$"),
     Rule(Cause.TLS, words=r"must issue a starttls|starttls is required|encryption required"),
     Rule(Cause.LOGIN, r"^53[0458]| 5\.7\.(8|57|139)$"),
@@ -44,6 +47,7 @@ RULES = (
     Rule(Cause.RELAY, words=r"(unable to|not permitted to|not allowed to|do not|for) relay\b"),
     Rule(Cause.RELAY, words=r"(client host|helo command) rejected|client host \S+ blocked"),
     Rule(Cause.QUOTA, words=r"(account|sending) (is |has been )?(paused|suspended) for|sending suspended"),
+    Rule(Cause.THROTTLED, words=r"(relay|thread|connections?) limit exceeded|unusual rate"),
     Rule(Cause.THROTTLED, r" 4\.7\.(28|500)$| 4\.4\.5$"),
     Rule(Cause.THROTTLED, words=r"throttl|rate.?limit|(sending|submission|message) rate|too much mail|slow down"),
     Rule(Cause.THROTTLED, words=r"too many (concurrent |smtp )?(connections|messages|e?mails|requests|login)"),

@@ -15,9 +15,14 @@ class Stage(StrEnum):
     DOT = "the whole message had been sent"
 
 
+def is_farewell(reply: Reply) -> bool:
+    """The server is closing the connection. Gmail and Amazon SES end an idle one with 451, not 421."""
+    return reply.code == 421 or reply.text.startswith(("451 4.4.2 Timeout", "451 Timeout waiting"))
+
+
 def judge_refusal(stage: Stage, reply: Reply, *, kept: bool) -> Result:
     """`kept` is false for a new connection's first mail, which is never UNSENT: so no mail goes round for ever."""
-    if reply.code == 421 and kept:
+    if kept and is_farewell(reply):
         return Result(Verdict.UNSENT, reply.text, Cause.CONNECTION_LOST)
     cause = find_cause(reply.text, about_recipient=stage is Stage.RCPT)
     temporary = reply.code < 500

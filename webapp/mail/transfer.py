@@ -7,7 +7,7 @@ from typing import Generic
 from webapp.mail.commands import commands, dotted
 from webapp.mail.connection import Connection
 from webapp.mail.delivery import E, Feed, Result, Verdict
-from webapp.mail.replies import Stage, judge_loss, judge_refusal
+from webapp.mail.replies import Stage, is_farewell, judge_loss, judge_refusal
 from webapp.mail.wire import Garbled, Reply
 
 STEPS = ((Stage.MAIL, 2), (Stage.RCPT, 2), (Stage.DATA, 3))  # With the first digit of the reply that means yes.
@@ -121,7 +121,7 @@ class _Transfer(Generic[E]):
             self.connection.drop()
             self._settle(NOT_CLEARED)
             return
-        following = self._take() if self.pipelining else None
+        following = self._take() if self.pipelining and self.connection.usable else None
         body = dotted(mail.envelope.data)
         try:
             self.wire.write(body + b"".join(following.commands) if following else body)
@@ -160,7 +160,7 @@ class _Transfer(Generic[E]):
     def _refuse(self, reply: Reply) -> None:
         result = judge_refusal(self.open[0].stage, reply, kept=self.kept)
         self.halted |= result.verdict is Verdict.ACCOUNT
-        if reply.code == 421 or (result.verdict is Verdict.ACCOUNT and len(self.open) > 1):
+        if is_farewell(reply) or (result.verdict is Verdict.ACCOUNT and len(self.open) > 1):
             self.connection.drop()
         self._settle(result)
 

@@ -1,0 +1,82 @@
+import smtplib
+
+import pytest
+
+from tests.support.feed import envelope, send
+from tests.support.postfix import running_postfix
+from webapp.mail.delivery import Cause, Verdict
+from webapp.mail.reports import Kind, read_report
+
+
+@pytest.fixture(scope="module")
+def postfix():
+    with running_postfix() as running:
+        yield running
+
+
+def letter(to, body="Hello.\r\n", sender="office@example.org"):
+    head = f"From: {sender}\r\nTo: {to}@example.org\r\nMessage-ID: <1@example.org>\r\nSubject: Hi\r\n\r\n"
+    return envelope(to, (head + body).encode(), sender)
+
+
+def body_of(message):
+    return message.partition(b"\n\n")[2].decode()
+
+
+def test_pipelined_mail_arrives_once_each_around_refusals(postfix):
+    names = ["nobody", "ann", "ann", "nobody", "ann"]
+    feed = send(postfix.url, *(letter(name, f"{number}\r\n") for number, name in enumerate(names)))
+    assert feed.verdicts == ["PERMANENT", "ACCEPTED", "ACCEPTED", "PERMANENT", "ACCEPTED"]
+    assert feed.results[3].cause is Cause.UNKNOWN_MAILBOX
+    assert "queued as" in feed.results[1].detail
+    assert sorted(map(body_of, postfix.collect("ann", 3))) == ["1\n", "2\n", "4\n"]
+    assert "improper command pipelining" not in postfix.log
+
+
+def test_dots_long_lines_and_an_international_address_survive(postfix):
+    body = ".\r\n..\r\n.a\r\nQUIT\r\nGrüße\r\n" + ("x" * 998 + "\r\n") * 50
+    assert send(postfix.url, letter("zoë", body)).verdicts == ["ACCEPTED"]
+    assert body_of(postfix.collect("zoë")[0]) == body.replace("\r\n", "\n")
+
+
+@pytest.mark.parametrize(
+    ("mail", "verdict", "cause"),
+    [
+        (envelope("ann@elsewhere.invalid"), Verdict.ACCOUNT, Cause.RELAY),
+        (letter("ann", sender="banned@example.org"), Verdict.ACCOUNT, Cause.SENDER),
+        (letter("ann", "x\r\n" * 70_000), Verdict.PERMANENT, Cause.TOO_LARGE),
+    ],
+)
+def test_refusals(postfix, mail, verdict, cause):
+    [result] = send(postfix.url, mail).results
+    assert (result.verdict, result.cause) == (verdict, cause)
+
+
+def test_being_thrown_out_for_too_many_errors_blames_no_mail(postfix):
+    feed = send(postfix.url, *["nobody"] * 10)
+    assert set(feed.verdicts) <= {"PERMANENT", "UNSENT"}
+    assert feed.waiting
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "cause"),
+    [
+        ("gone", "5.1.1", Cause.UNKNOWN_MAILBOX),
+        ("gône", "5.1.1", Cause.UNKNOWN_MAILBOX),
+        ("full", "5.2.2", Cause.MAILBOX_FULL),
+    ],
+)
+def test_its_bounces_are_read(postfix, name, status, cause):
+    assert send(postfix.url, letter(name)).verdicts == ["ACCEPTED"]
+    report = read_report(postfix.collect("office")[0])
+    [recipient] = report.recipients
+    assert (report.message_id, recipient.address) == ("<1@example.org>", f"{name}@example.org")
+    assert (recipient.kind, recipient.status, recipient.cause) == (Kind.BOUNCE, status, cause)
+
+
+def test_its_report_of_a_delivery_is_read(postfix):
+    with smtplib.SMTP("127.0.0.1", postfix.port, "localhost") as client:
+        client.sendmail("office@example.org", "reports@example.org", letter("reports").data, [], ["NOTIFY=SUCCESS"])
+    report = read_report(postfix.collect("office")[0])
+    assert report.message_id == "<1@example.org>"
+    assert [(each.kind, each.status, each.cause) for each in report.recipients] == [(Kind.DELIVERED, "2.0.0", None)]
