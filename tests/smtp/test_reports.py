@@ -91,6 +91,7 @@ REFUSED = {
     "not a complaint": multipart("message/feedback-report\n\nFeedback-Type: not-spam", RETURNED),
     "no recipient": multipart(status_part()),
     "action is not": multipart(status_part(block("lost"))),
+    "cannot be read": b"Content-Type: multipart/report; boundary*=a; boundary*0*=b\n\n",
     "2 MB": b"x" * 3_000_000,
     "50,000 lines": b"\n" * 60_000,
     "100 parts": multipart(*["text/plain\n\nx"] * 200),
