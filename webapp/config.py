@@ -1,0 +1,109 @@
+"""What the environment decides: where things are stored and which servers to use."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flask import current_app
+from platformdirs import user_data_path
+
+from webapp import fields
+from webapp.errors import Refused
+from webapp.mail.server import MailServer
+
+DEPLOYMENT_VARIABLES = ("DATABASE_URL", "REDIS_URL", "SECRET_KEY")
+
+
+@dataclass(frozen=True)
+class Config:
+    home: Path
+    database_url: str = field(repr=False)
+    secret_key: str = field(repr=False)
+    secret_is_generated: bool = False
+    redis_url: str | None = field(default=None, repr=False)
+    mail_server: MailServer | None = None
+    smtp_connections: int = 3
+    mail_from: str | None = None
+    base_url: str | None = None
+    own_url: str | None = None  # Where `serve` listens: the site's address of last resort.
+    port: int = 8000
+
+    @classmethod
+    def from_env(cls, env: Mapping[str, str] = os.environ) -> "Config":
+        home = Path(env.get("POSTBOOK_HOME") or user_data_path("postbook")).expanduser().absolute()
+        return cls(
+            redis_url=_redis_url(env.get("REDIS_URL")),
+            mail_server=MailServer.parse(env["SMTP_URL"]) if env.get("SMTP_URL") else None,
+            smtp_connections=_number(env, "SMTP_CONNECTIONS", default=3, most=1000),
+            mail_from=fields.checked("MAIL_FROM", fields.Sender, env.get("MAIL_FROM")),
+            base_url=fields.checked("BASE_URL", fields.SiteAddress, env.get("BASE_URL")),
+            port=_number(env, "PORT", default=8000, most=65535),
+            home=home,
+            database_url=_database_url(env.get("DATABASE_URL"), home),
+            secret_key=env.get("SECRET_KEY") or _generated_secret(home),
+            secret_is_generated=not env.get("SECRET_KEY"),
+        )
+
+    @classmethod
+    def for_deployment(cls, env: Mapping[str, str] = os.environ) -> "Config":
+        """A dyno must never fall back to a private, disposable store."""
+        if missing := [name for name in DEPLOYMENT_VARIABLES if not env.get(name)]:
+            raise Refused(
+                f"{', '.join(missing)} must be set, so that all processes share one database, queue and secret. "
+                "To run everything in one process with no set-up, use `postbook serve`."
+            )
+        return cls.from_env(env)
+
+    @property
+    def uses_sqlite(self) -> bool:
+        return self.database_url.startswith("sqlite")
+
+
+def current() -> Config:
+    config: Config = current_app.config["POSTBOOK"]
+    return config
+
+
+def _database_url(url: str | None, home: Path) -> str:
+    if not url:
+        return f"sqlite:///{_made(home) / 'postbook.sqlite3'}"
+    scheme, _, rest = url.partition("://")
+    if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
+        raise Refused("must start with postgresql:// or postgres://; unset it to use SQLite", field="DATABASE_URL")
+    return f"postgresql+psycopg://{rest}"
+
+
+def _redis_url(url: str | None) -> str | None:
+    if url and not url.startswith(("redis://", "rediss://", "unix://")):
+        raise Refused("must start with redis:// or rediss://", field="REDIS_URL")
+    return url or None
+
+
+def _number(env: Mapping[str, str], name: str, *, default: int, most: int) -> int:
+    text = env.get(name, "").strip() or str(default)
+    if not (text.isdecimal() and 1 <= int(text) <= most):
+        raise Refused(f"must be a whole number from 1 to {most}, not {text!r}", field=name)
+    return int(text)
+
+
+def _made(home: Path) -> Path:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise Refused(f"cannot use the folder {home}: {error.strerror}", field="POSTBOOK_HOME") from error
+    return home
+
+
+def _generated_secret(home: Path) -> str:
+    path = _made(home) / "secret-key"
+    if not path.exists():
+        # Linked into place whole, so two processes that start together end up with the same secret.
+        with tempfile.NamedTemporaryFile("w", dir=home) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(48))
+            draft.flush()
+            os.link(draft.name, path)
+    return path.read_text().strip()

@@ -1,0 +1,49 @@
+"""How each database is connected to."""
+
+import sqlite3
+from functools import partial
+from typing import Any
+
+from flask import Flask
+from pydantic_core import from_json, to_json
+from sqlalchemy import event
+
+from webapp.config import Config
+from webapp.db.base import db
+
+# SQLite has one writer. A large import may hold it for a while, and the others should wait, not fail.
+_SQLITE_WAIT_SECONDS = 120
+
+
+def connect(app: Flask, config: Config) -> None:
+    app.config["SQLALCHEMY_DATABASE_URI"] = config.database_url
+    app.config["SQLALCHEMY_ENGINE_OPTIONS"] = {
+        "json_serializer": lambda value: to_json(value).decode(),
+        "json_deserializer": partial(from_json, cache_strings="keys"),
+        "hide_parameters": True,
+        **(_sqlite_options() if config.uses_sqlite else _postgresql_options()),
+    }
+    db.init_app(app)
+    if config.uses_sqlite:
+        with app.app_context():
+            event.listen(db.engine, "connect", _prepare_sqlite)
+
+
+def _sqlite_options() -> dict[str, Any]:
+    return {"connect_args": {"timeout": _SQLITE_WAIT_SECONDS}, "pool_size": 10, "max_overflow": 20}
+
+
+def _postgresql_options() -> dict[str, Any]:
+    # Two web processes and a worker stay within the 20 connections of an entry-level plan.
+    return {
+        "pool_size": 5,
+        "max_overflow": 1,
+        "pool_pre_ping": True,
+        "connect_args": {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000},
+    }
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    # FULL: a mail's mark must outlast a power cut, or the mail could be repeated with no trace.
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        connection.execute(f"PRAGMA {pragma}")

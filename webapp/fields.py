@@ -1,0 +1,138 @@
+"""The checked values that records and settings share, with messages for the people who type them."""
+
+import re
+from email.utils import parseaddr
+from functools import cache, lru_cache
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+from zoneinfo import available_timezones
+
+from email_validator import EmailNotValidError, validate_email
+from pydantic import AfterValidator, BeforeValidator, StringConstraints, TypeAdapter, ValidationError
+
+from webapp.errors import Refused
+
+_PLAIN_ADDRESS = re.compile(r"([A-Za-z0-9_+-]+(?:\.[A-Za-z0-9_+-]+)*)@([A-Za-z0-9.-]+)")
+_LANGUAGE = re.compile(r"[a-z]{2,3}(?:[-_][a-z0-9]{2,8})*", re.IGNORECASE)
+# Names reserved for testing and for private networks, which a self-hosted site may well deliver to.
+_PRIVATE_SUFFIX = re.compile(r"(?<=[@.])(?:localhost|local|test|invalid)$", re.IGNORECASE)
+
+
+@cache
+def zone_names() -> dict[str, str]:
+    """Every time zone's name, by its lower case. The server's own zone is left out: it must never matter."""
+    return {name.lower(): name for name in sorted(available_timezones() - {"localtime", "Factory"})}
+
+
+def _zone(text: str) -> str:
+    if name := zone_names().get(text.strip().lower().replace(" ", "_")):
+        return name
+    raise ValueError(f"{text!r} is not a time zone; use a name such as Europe/Berlin")
+
+
+def _address(text: str) -> str:
+    text = text.strip()
+    # Checking a domain is slow and a list has few of them, so a plain address is checked by its domain alone.
+    plain = _PLAIN_ADDRESS.fullmatch(text) if len(text) <= 64 else None
+    try:
+        return plain[1] + _normal_address(f"a@{plain[2]}")[1:] if plain else _normal_address(text)
+    except EmailNotValidError as error:
+        raise ValueError(f"{text[:260]!r} is not an email address. {error}") from None
+
+
+@lru_cache(maxsize=4096)
+def _normal_address(text: str) -> str:
+    if private := _PRIVATE_SUFFIX.search(text):
+        return _normal_address(text[: private.start()] + "x.example").removesuffix("x.example") + private[0].lower()
+    return validate_email(text, check_deliverability=False).normalized
+
+
+def _link(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"[\s<>\"]", text):
+        raise ValueError(f"{text!r} is not a web address; it must start with https:// or http:// and hold no spaces")
+    return text
+
+
+def _site_address(text: str) -> str:
+    if re.search(r"[?#@]", text):
+        raise ValueError("give the site's address alone, such as https://postbook.example.org")
+    return _link(text).rstrip("/")
+
+
+def _language(text: str) -> str:
+    if not _LANGUAGE.fullmatch(text):
+        raise ValueError(f"{text!r} is not a language code; use one such as en, de, fr or es")
+    return re.split("[-_]", text)[0].lower()
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("holds a NUL character, which cannot be stored")
+    return text
+
+
+def _one_line(text: str) -> str:
+    return " ".join(_storable(text).split())
+
+
+def _none_if_blank(value: Any) -> Any:
+    return None if isinstance(value, str) and not value.strip() else value
+
+
+def _text_if_number(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _blank_if_none(value: Any) -> Any:
+    return "" if value is None else value
+
+
+OrNone = BeforeValidator(_none_if_blank)
+OrBlank = BeforeValidator(_blank_if_none)
+_Short = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
+_Filled = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500)]
+_Long = Annotated[str, StringConstraints(strip_whitespace=True, max_length=100_000)]
+_Url = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000), AfterValidator(_storable)]
+
+Ref = Annotated[_Filled, AfterValidator(_storable), BeforeValidator(_text_if_number)]
+Title = Annotated[_Filled, AfterValidator(_one_line)]
+Line = Annotated[_Short, AfterValidator(_one_line), OrBlank]
+Text = Annotated[_Long, AfterValidator(_storable), OrBlank]
+FilledText = Annotated[_Long, StringConstraints(min_length=1), AfterValidator(_storable)]
+Address = Annotated[_Short, AfterValidator(_address)]
+Zone = Annotated[_Short, AfterValidator(_zone)]
+Language = Annotated[_Short, AfterValidator(_language)]
+OptionalRef = Annotated[Ref | None, OrNone]
+OptionalAddress = Annotated[Address | None, OrNone]
+OptionalZone = Annotated[Zone | None, OrNone]
+OptionalLanguage = Annotated[Language | None, OrNone]
+OptionalLink = Annotated[Annotated[_Url, AfterValidator(_link)] | None, OrNone]
+SiteAddress = Annotated[Annotated[_Url, AfterValidator(_site_address)] | None, OrNone]
+Sender = Annotated[Annotated[str, AfterValidator(lambda text: _address(parseaddr(text)[1] or text))] | None, OrNone]
+
+
+def refusal(error: ValidationError) -> Refused:
+    """The first thing wrong, in plain words, with its field."""
+    first = error.errors(include_url=False)[0]
+    field = str(first["loc"][0]) if first["loc"] else None
+    match first["type"]:
+        case "value_error":
+            message = str(first["ctx"]["error"])
+        case "missing" | "string_too_short":
+            message = "is required"
+        case "extra_forbidden":
+            message = "is not a known field"
+        case "string_too_long":
+            message = f"is longer than {first['ctx']['max_length']:,} characters"
+        case _:
+            message = f"{first['msg'].replace('Input should', 'must')} (got {repr(first['input'])[:80]})"
+    return Refused(message, field=field)
+
+
+def checked(name: str, kind: Any, value: object) -> Any:
+    """One value of one of the kinds above, or a refusal that names it."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise Refused(refusal(error).message, field=name) from None

@@ -1,0 +1,56 @@
+"""Reading and writing the settings, and joining them with the environment's part."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Mapped, mapped_column
+
+from webapp import config
+from webapp.db import Base, db
+from webapp.settings.values import Settings
+
+
+class SettingsRow(Base):
+    __tablename__ = "settings"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    document: Mapped[str] = mapped_column(default="{}")  # JSON that holds only what was set.
+    secret_fingerprint: Mapped[str | None]
+
+
+@dataclass(frozen=True)
+class Site:
+    """Everything site-wide that a rule may ask about."""
+
+    settings: Settings
+    config: config.Config
+
+    @property
+    def sender(self) -> str | None:
+        return self.settings.smtp_email or self.settings.company_email or self.config.mail_from
+
+    @property
+    def url(self) -> str | None:
+        return self.config.base_url or self.settings.site_url or self.config.own_url
+
+
+_READ = select(SettingsRow.__table__.c.document)
+
+
+def current() -> Settings:
+    """Always read afresh: another process may have changed them."""
+    return _parsed(db.session.execute(_READ).scalar_one())
+
+
+def site() -> Site:
+    return Site(current(), config.current())
+
+
+def save(settings: Settings) -> None:
+    db.session.execute(update(SettingsRow).values(document=settings.model_dump_json(exclude_unset=True)))
+
+
+@lru_cache(maxsize=4)
+def _parsed(document: str) -> Settings:
+    return Settings.model_validate_json(document)
