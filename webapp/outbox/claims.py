@@ -1,0 +1,129 @@
+"""Taking due notifications, so that no other worker has them."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Text, and_, cast, func, select, update
+
+from webapp.db import AnyRow, db
+from webapp.db.bulk import among
+from webapp.mail.message import wire_address
+from webapp.outbox import states
+from webapp.outbox.kinds import KINDS, Mail
+from webapp.outbox.models import Notification, Priority, Status
+from webapp.settings import Settings, Site
+
+_N = Notification.__table__.c
+MAIL_COLUMNS = [_N[name] for name in Mail._fields]
+_IN_TURN = (_N.priority, _N.next_attempt_at, _N.id)
+# A probe tries the mail that has waited longest, so one mail that is always refused cannot hold the rest.
+_FOR_PROBE = (_N.requested_by.is_(None), _N.next_attempt_at, _N.id)
+
+
+@dataclass
+class Cap:
+    """What is left of one retry policy's batch."""
+
+    kinds: frozenset[str]
+    priorities: frozenset[int]
+    left: int
+
+
+@dataclass
+class Selection:
+    """Which due mail to take: that of these priorities, then that with these ids."""
+
+    priorities: Sequence[Priority]
+    ids: Sequence[int] = ()
+    caps: Sequence[Cap] = field(default_factory=tuple)
+    only_copies: bool = False
+
+    @property
+    def filled(self) -> bool:
+        return any(cap.left <= 0 for cap in self.caps)
+
+
+def batch_caps(settings: Settings) -> list[Cap]:
+    kinds = defaultdict(set)
+    for kind in KINDS.values():
+        kinds[kind.policy].add(kind.name)
+    rules = [(policy(settings), names) for policy, names in kinds.items()]
+    return [
+        Cap(frozenset(names), frozenset(Priority if rule.batch_limits_first_attempts else [Priority.RETRY]), rule.batch)
+        for rule, names in rules
+    ]
+
+
+def has_fallen_due(now: datetime, priorities: Sequence[Priority] = tuple(Priority)) -> ColumnElement[bool]:
+    """Naming the priorities, even all of them, lets the index skip future mail."""
+    return and_(_N.priority.in_([int(priority) for priority in priorities]), _N.next_attempt_at <= now)
+
+
+def is_due(site: Site, now: datetime, priorities: Sequence[Priority] = tuple(Priority)) -> ColumnElement[bool]:
+    """Due, and not held for want of the site's address."""
+    due = has_fallen_due(now, priorities)
+    return due if site.url else and_(due, ~_N.needs_link)
+
+
+def count_due(now: datetime) -> int:
+    return db.session.scalar(select(func.count()).where(has_fallen_due(now))) or 0
+
+
+def oldest_due(now: datetime) -> datetime | None:
+    """When the mail that has waited longest fell due. One index look-up for each priority."""
+    firsts = (select(func.min(_N.next_attempt_at)).where(has_fallen_due(now, [one])) for one in Priority)
+    moments = db.session.execute(select(*(first.scalar_subquery() for first in firsts))).one()
+    return min(filter(None, moments), default=None)
+
+
+def count_pending() -> int:
+    waiting = select(func.count()).where(_N.next_attempt_at.is_not(None)).scalar_subquery()
+    held = select(func.count()).where(_N.status == Status.PROCESSING).scalar_subquery()
+    return int(db.session.scalar(select(waiting + held)) or 0)
+
+
+def candidates(selection: Selection, most: int, site: Site, now: datetime, *, probe: bool = False) -> list[AnyRow]:
+    """Lock up to `most` due rows, passing over those that another worker has locked."""
+    spent = [~and_(_N.kind.in_(cap.kinds), _N.priority.in_(cap.priorities)) for cap in selection.caps if cap.left <= 0]
+    query = select(_N.id, _N.kind, _N.priority, _N.copy_of_id).with_for_update(skip_locked=True)
+    query = query.where(*spent, *([_N.copy_of_id.is_not(None)] if selection.only_copies else []))
+    in_turn = query.where(is_due(site, now, selection.priorities)).order_by(*(_FOR_PROBE if probe else _IN_TURN))
+    rows = list(db.session.execute(in_turn.limit(most)))
+    if selection.ids and len(rows) < most:
+        others = [priority for priority in Priority if priority not in selection.priorities]
+        named = query.where(among(_N.id, selection.ids), is_due(site, now, others)).order_by(_N.id)
+        rows += db.session.execute(named.limit(most - len(rows)))
+    return rows
+
+
+def claim(rows: Sequence[AnyRow], selection: Selection, site: Site, now: datetime) -> list[Mail]:
+    """Make the candidates that fit the batch ours. Each keeps its Message-ID for all its attempts."""
+    ids = [row.id for row in rows if _fits(row, selection.caps)]
+    domain = wire_address(site.sender or "").rpartition("@")[2]
+    message_id = "<" + cast(_N.id, Text) + f".{secrets.token_hex(8)}@{domain}>"
+    values = states.claimed(secrets.randbits(63), now) | {"message_id": func.coalesce(_N.message_id, message_id)}
+    # SQLite locks no row on reading it, so being due is asked again.
+    statement = update(_N.id.table).where(among(_N.id, ids), _N.next_attempt_at <= now).values(values)
+    claimed = {row.id: Mail(*row) for row in db.session.execute(statement.returning(*MAIL_COLUMNS))}
+    return [claimed[row_id] for row_id in ids if row_id in claimed]
+
+
+def queue_due(now: datetime, most: int = 2000) -> int:
+    """Show scheduled mail whose time has come as queued."""
+    due = select(_N.id).where(_N.priority == Priority.SCHEDULED, _N.next_attempt_at <= now)
+    due = due.where(_N.status == Status.SCHEDULED).limit(most).with_for_update(skip_locked=True)
+    moved = update(_N.id.table).where(_N.id.in_(due)).values(states.fallen_due()).returning(_N.id)
+    return len(db.session.execute(moved).all())
+
+
+def _fits(row: AnyRow, caps: Sequence[Cap]) -> bool:
+    if row.copy_of_id:
+        return True
+    for cap in caps:
+        if row.kind in cap.kinds and row.priority in cap.priorities:
+            cap.left -= 1
+            return cap.left >= 0
+    return True

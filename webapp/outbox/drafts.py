@@ -1,0 +1,103 @@
+"""Putting notifications into the outbox, and withdrawing them. Both join the caller's transaction."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import select, update
+
+from webapp import clock
+from webapp.db import db
+from webapp.db.bulk import among, chunks, insert_new
+from webapp.outbox import states
+from webapp.outbox.kinds import KINDS, Stop
+from webapp.outbox.models import Notification, Priority, SpentKey, Status
+
+NO_ADDRESS = Stop("There is no email address to send it to.", Status.SKIPPED, "no address")
+
+
+@dataclass(slots=True)
+class Draft:
+    kind: str
+    topic: str | None
+    recipient: str | None
+    payload: dict[str, Any]  # Ids and revisions that make this thing distinct. The content is read when it is sent.
+    to_name: str
+    to_address: str | None
+    subject: str  # Shown in lists until the mail is built.
+    due_at: datetime | None = None  # None: at once.
+    permission: str | None = None
+    needs_link: bool = False
+    stop: Stop | None = None  # It is known already that it cannot go.
+    resend_of_id: int | None = None
+    resend_number: int = 0
+    copy_of_id: int | None = None
+    requested_by: str | None = None
+
+    @property
+    def key(self) -> bytes:
+        return dedup_key(self.kind, self.topic, self.recipient, self.payload, self.resend_of_id, self.resend_number)
+
+
+def dedup_key(
+    kind: str, topic: str | None, recipient: str | None, payload: dict[str, Any], of: int | None = None, nth: int = 0
+) -> bytes:
+    """Stored hashes are compared with new ones for as long as a site lives, so this must never change."""
+    return hashlib.sha256(to_json([kind, topic, recipient, sorted(payload.items()), of, nth])).digest()[:16]
+
+
+def add(drafts: Iterable[Draft], priority: Priority = Priority.IMMEDIATE) -> list[int]:
+    """Store those that are new, and give the ids of the ones to attempt at once."""
+    now, queued = clock.now(), []
+    for chunk in chunks(drafts):
+        keyed = {draft.key: draft for draft in chunk}
+        spent = _spent([key for key, draft in keyed.items() if KINDS[draft.kind].once])
+        rows = [_row(key, draft, priority, now) for key, draft in keyed.items() if key not in spent]
+        added = insert_new(Notification, rows, Notification.id, Notification.status)
+        queued += [row.id for row in added if row.status == Status.QUEUED]
+    return sorted(queued)
+
+
+def withdraw(ids: Sequence[int], stop: Stop, *, free_key: bool = True) -> list[int]:
+    """Cancel those that are pending and not yet on the wire, and give their ids."""
+    values = states.stopped(stop, clock.now(), free_key=free_key)
+    withdrawn: list[int] = []
+    for chunk in chunks(ids):
+        # Waiting for a row that a worker has locked could deadlock. The check before its next attempt catches it.
+        free = (
+            select(Notification.id)
+            .where(among(Notification.id, chunk), Notification.finished_at.is_(None))
+            .where(Notification.handed_over_at.is_(None))
+            .with_for_update(skip_locked=True)
+        )
+        statement = update(Notification).where(Notification.id.in_(free)).values(values).returning(Notification.id)
+        withdrawn += db.session.scalars(statement, execution_options={"synchronize_session": False})
+    return withdrawn
+
+
+def _spent(keys: list[bytes]) -> set[bytes]:
+    return set(db.session.scalars(select(SpentKey.key).where(among(SpentKey.key, keys)))) if keys else set()
+
+
+def _row(key: bytes, draft: Draft, priority: Priority, now: datetime) -> dict[str, Any]:
+    # A scheduled mail may yet gain an address, and a resent one may have, so their checks decide.
+    stop = draft.stop or (None if draft.to_address or draft.due_at or draft.resend_of_id else NO_ADDRESS)
+    return {
+        "kind": draft.kind,
+        "topic": draft.topic,
+        "recipient": draft.recipient,
+        "payload": draft.payload,
+        "dedup_key": key,
+        "permission": draft.permission,
+        "needs_link": draft.needs_link,
+        "resend_of_id": draft.resend_of_id,
+        "copy_of_id": draft.copy_of_id,
+        "to_name": draft.to_name,
+        "to_address": draft.to_address,
+        "subject": draft.subject,
+        "requested_by": draft.requested_by,
+        **states.new(draft.due_at, priority, stop, now),
+    }

@@ -1,0 +1,160 @@
+"""A notification, and the evidence of what became of it."""
+
+import zlib
+from datetime import datetime
+from enum import IntEnum, StrEnum
+from typing import Any
+
+from sqlalchemy import BigInteger, ForeignKey, Index, SmallInteger, text
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from webapp.db import Base, BigId
+
+
+class Status(StrEnum):
+    SCHEDULED = "scheduled"
+    QUEUED = "queued"
+    PROCESSING = "processing"
+    SENT = "sent"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+
+
+class Outcome(StrEnum):
+    SENT = "sent"
+    FAILED = "failed"
+    UNCONFIRMED = "unconfirmed"
+
+
+class Priority(IntEnum):
+    """Due mail is taken in this order."""
+
+    IMMEDIATE = 0
+    RETRY = 1
+    FAN_OUT = 2  # Immediate too, but one of many from a single change.
+    SCHEDULED = 3
+
+
+def _index_where_set(*columns: str, column: str, unique: bool = False) -> Index:
+    """Most rows leave this column empty, and cost the index nothing."""
+    where = text(f"{column} IS NOT NULL")
+    return Index(None, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
+
+
+class Notification(Base):
+    """One email to one recipient. Only `states` decides its status."""
+
+    __tablename__ = "notifications"
+    __table_args__ = (
+        _index_where_set("priority", "next_attempt_at", "id", column="next_attempt_at"),
+        _index_where_set("dedup_key", column="dedup_key", unique=True),
+        _index_where_set("resend_of_id", column="resend_of_id"),
+        _index_where_set("copy_of_id", column="copy_of_id"),
+        _index_where_set("topic", "id", column="topic"),
+        Index(None, "recipient", "id"),
+        Index(None, "status", "id"),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: Mapped[int] = mapped_column(BigId, primary_key=True)
+    kind: Mapped[str]
+    topic: Mapped[str | None]  # What it is about, such as "event:4".
+    recipient: Mapped[str | None]  # Who it is for, such as "person:12".
+    payload: Mapped[dict[str, Any]]
+    dedup_key: Mapped[bytes | None]
+    permission: Mapped[str | None]  # Needed, beside `history`, to read its subject and body.
+    needs_link: Mapped[bool]
+    resend_of_id: Mapped[int | None] = mapped_column(BigId)
+    # Set on a BCC copy, which is shown with its original and in no list.
+    copy_of_id: Mapped[int | None] = mapped_column(BigId, ForeignKey("notifications.id", ondelete="CASCADE"))
+
+    # As planned, until the mail is built; then as built.
+    to_name: Mapped[str]
+    to_address: Mapped[str | None]
+    subject: Mapped[str]
+    message_id: Mapped[str | None]
+
+    status: Mapped[str]
+    reason: Mapped[str | None]
+    cause: Mapped[str | None]  # The reason's short name, to group by.
+    priority: Mapped[int] = mapped_column(SmallInteger)
+    created_at: Mapped[datetime]
+    due_at: Mapped[datetime]
+    next_attempt_at: Mapped[datetime | None]  # Set exactly while it waits to be claimed.
+    finished_at: Mapped[datetime | None]  # Empty exactly while it is pending.
+    attempts_used: Mapped[int] = mapped_column(SmallInteger, server_default="0")
+    unconfirmed: Mapped[int] = mapped_column(SmallInteger, server_default="0")
+    requested_by: Mapped[str | None]  # The user who asked for the coming attempt.
+
+    claim: Mapped[int | None] = mapped_column(BigInteger)
+    claimed_at: Mapped[datetime | None]
+    handed_over_at: Mapped[datetime | None]
+
+    attempts: Mapped[list["Attempt"]] = relationship(order_by="Attempt.id", viewonly=True)
+    notes: Mapped[list["Note"]] = relationship(order_by="Note.id", viewonly=True)
+    bcc_copies: Mapped[list["Notification"]] = relationship(order_by="Notification.id", viewonly=True)
+
+    @property
+    def is_pending(self) -> bool:
+        return self.finished_at is None
+
+    @property
+    def next_retry_at(self) -> datetime | None:
+        return self.next_attempt_at if self.status == Status.FAILED else None
+
+
+def _of_notification(**options: Any) -> Mapped[int]:
+    return mapped_column(BigId, ForeignKey("notifications.id", ondelete="CASCADE"), **options)
+
+
+class Attempt(Base):
+    __tablename__ = "attempts"
+
+    id: Mapped[int] = mapped_column(BigId, primary_key=True)
+    notification_id: Mapped[int] = _of_notification(index=True)
+    claim: Mapped[int] = mapped_column(BigInteger)  # With the notification, names the stored message.
+    at: Mapped[datetime] = mapped_column(index=True)  # When it ended.
+    trigger: Mapped[str]  # immediate, schedule, or a user's name
+    server: Mapped[str]
+    outcome: Mapped[str]
+    cause: Mapped[str | None]
+    detail: Mapped[str]
+    duration_ms: Mapped[int]
+    template: Mapped[str | None]  # Which wording, such as "event.reminder/en/3". Version 0 is the built-in one.
+
+
+class StoredMessage(Base):
+    """The bytes of one attempt. Kept apart, so that lists never read them."""
+
+    __tablename__ = "stored_messages"
+
+    notification_id: Mapped[int] = _of_notification(primary_key=True)
+    claim: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    compressed: Mapped[bytes]
+    blanked: Mapped[bool]  # A personal link was taken out.
+    template: Mapped[str | None]
+
+    @property
+    def data(self) -> bytes:
+        return zlib.decompress(self.compressed)
+
+
+class Note(Base):
+    """Something that happened to a notification and was not an attempt."""
+
+    __tablename__ = "notes"
+
+    id: Mapped[int] = mapped_column(BigId, primary_key=True)
+    notification_id: Mapped[int] = _of_notification(index=True)
+    at: Mapped[datetime]
+    kind: Mapped[str]
+    text: Mapped[str]
+
+
+class SpentKey(Base):
+    """The hash of a purged reminder, kept so that it is never sent again."""
+
+    __tablename__ = "spent_keys"
+
+    key: Mapped[bytes] = mapped_column(primary_key=True)

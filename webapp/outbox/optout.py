@@ -1,0 +1,32 @@
+"""The link by which a recipient opts out. It never expires, and it holds for one recipient at one address."""
+
+import hmac
+from base64 import urlsafe_b64encode
+
+from webapp.outbox.kinds import PersonalLink
+from webapp.settings import Site
+
+PATH = "/preferences/"
+
+
+def link(recipient: str, address: str, site: Site) -> PersonalLink:
+    signed = f"opt-out\0{recipient}\0{address.lower()}".encode()
+    signature = hmac.digest(site.config.secret_key.encode(), signed, "sha256")[:18]
+    return PersonalLink(PATH, f"{recipient.replace(':', '.')}.{urlsafe_b64encode(signature).decode()}")
+
+
+def named_recipient(token: str) -> str:
+    """Whom the token claims to be for. Believe it only once `is_genuine` does."""
+    return token.rpartition(".")[0].replace(".", ":")
+
+
+def is_genuine(token: str, address: str, site: Site) -> bool:
+    return hmac.compare_digest(token.encode(), link(named_recipient(token), address, site).token.encode())
+
+
+def headers(url: str | None, site: Site) -> dict[str, str]:
+    """RFC 8058. With no site to link to, a mail to the office does, and the reminder need not wait."""
+    if url is None:
+        office = site.settings.reply_to or site.sender or ""
+        return {"List-Unsubscribe": f"<mailto:{office}?subject=unsubscribe>"} if office.isascii() else {}
+    return {"List-Unsubscribe": f"<{url}>", "List-Unsubscribe-Post": "List-Unsubscribe=One-Click"}

@@ -1,0 +1,124 @@
+"""Claimed mail on its way: checked, built, and stored before it leaves."""
+
+import threading
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from webapp.db.bulk import insert_many, update_many
+from webapp.mail.delivery import Envelope, Result
+from webapp.mail.message import wire_address
+from webapp.outbox import bcc
+from webapp.outbox.checks import check, not_built
+from webapp.outbox.compose import Composed, compose
+from webapp.outbox.kinds import Letter, Mail, Stop
+from webapp.outbox.models import Notification, StoredMessage
+from webapp.outbox.wording import Wording
+from webapp.settings import Site
+
+
+class Tally:
+    """Counts how one run's mail ended, as the results are committed."""
+
+    def __init__(self, started_by: str | None = None) -> None:
+        self.started_by = started_by
+        self.counts: Counter[str] = Counter()
+        self._open = 0
+        self._last_action: Callable[[], None] | None = None
+        self._changed = threading.Condition()
+
+    def opened(self, number: int) -> None:
+        with self._changed:
+            self._open += number
+
+    def closed(self, ending: str | None) -> None:
+        with self._changed:
+            self._open -= 1
+            if ending:
+                self.counts[ending] += 1
+            if not self._open:
+                self._finish()
+
+    def when_done(self, action: Callable[[], None]) -> None:
+        """No more mail will join. Do this once all of it has ended."""
+        with self._changed:
+            self._last_action = action
+            if not self._open:
+                self._finish()
+
+    def _finish(self) -> None:
+        if self._last_action:
+            self._last_action()
+        self._changed.notify_all()
+
+    def wait(self, seconds: float | None = None) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: self._open <= 0, seconds)
+
+
+@dataclass(eq=False, slots=True)
+class Parcel(Envelope):
+    mail: Mail
+    site: Site
+    tally: Tally
+    address: str = ""
+    template: str | None = None
+    is_probe: bool = False
+    checked_at: float = field(default_factory=time.monotonic)
+    marked: bool | None = None  # None until the ledger has answered.
+    answered: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass(slots=True)
+class Ending:
+    """How a parcel ended: with an attempt's result, stopped by its check, or (None) handed back unsent."""
+
+    parcel: Parcel
+    how: Result | Stop | None
+    pauses: bool = False
+    at: datetime | None = None
+
+
+def pack(mails: Sequence[Mail], site: Site, tally: Tally, now: datetime) -> tuple[list[Parcel], list[Ending]]:
+    """The parcels that can go, and the endings of those that cannot."""
+    findings, wording, sender = check(mails, site), Wording(site), wire_address(site.sender or "")
+    ready, ended, stored, renamed = [], [], [], []
+    for mail in mails:
+        parcel, letter = Parcel(sender, "", b"", mail, site, tally), findings[mail.id]
+        if not isinstance(letter, Letter):
+            ended.append(Ending(parcel, letter))
+            continue
+        try:
+            composed = _fill(parcel, letter, wording, now)
+        except Exception as error:
+            ended.append(Ending(parcel, not_built(mail, error)))
+            continue
+        ready.append(parcel)
+        stored.append(_stored_row(mail, composed))
+        shown = {"to_name": letter.to_name, "to_address": letter.to_address, "subject": composed.subject}
+        if any(getattr(mail, name) != value for name, value in shown.items()):
+            renamed.append({"id": mail.id, **shown})
+    insert_many(StoredMessage, stored)
+    update_many(Notification, renamed)
+    return ready, ended
+
+
+def _fill(parcel: Parcel, letter: Letter, wording: Wording, now: datetime) -> Composed:
+    mail = parcel.mail
+    composed = bcc.compose_copy(mail) if mail.copy_of_id else compose(mail, letter, parcel.site, wording, now)
+    parcel.address = letter.to_address or ""
+    parcel.recipient, parcel.data, parcel.template = wire_address(parcel.address), composed.wire, composed.template
+    return composed
+
+
+def _stored_row(mail: Mail, composed: Composed) -> dict[str, object]:
+    return {
+        "notification_id": mail.id,
+        "claim": mail.claim,
+        "compressed": zlib.compress(composed.stored, 1),
+        "blanked": composed.stored != composed.wire,
+        "template": composed.template,
+    }

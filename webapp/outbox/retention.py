@@ -1,0 +1,38 @@
+"""Removing finished notifications that are older than the retention period."""
+
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+from sqlalchemy import delete, exists, select
+from sqlalchemy.orm import aliased
+
+from webapp.db import db
+from webapp.db.bulk import among, insert_new
+from webapp.outbox.kinds import KINDS
+from webapp.outbox.models import Notification, SpentKey
+
+_CHUNK = 1000
+
+
+def purge(before: datetime, go_on: Callable[[], bool] = lambda: True) -> int:
+    """In short transactions, so that memory stays flat and sending goes on meanwhile."""
+    copy = aliased(Notification)
+    copy_pending = exists().where(copy.copy_of_id == Notification.id, copy.finished_at.is_(None))
+    old = (Notification.finished_at < before, Notification.copy_of_id.is_(None), ~copy_pending)
+    purged = after = 0
+    while go_on():
+        next_ids = select(Notification.id).where(Notification.id > after, *old).order_by(Notification.id)
+        if not (ids := db.session.scalars(next_ids.limit(_CHUNK)).all()):
+            break
+        # Asked again as they are deleted, since Retry may just have made one pending.
+        removal = delete(Notification).where(among(Notification.id, ids), *old)
+        removal = removal.execution_options(synchronize_session=False)
+        gone = db.session.execute(removal.returning(Notification.kind, Notification.dedup_key)).all()
+        spent = [{"key": key} for kind, key in gone if key and kind in KINDS and KINDS[kind].once]
+        insert_new(SpentKey, spent, SpentKey.key)
+        db.session.commit()
+        purged, after = purged + len(gone), ids[-1]
+        if db.engine.name == "sqlite" and len(ids) == _CHUNK:
+            time.sleep(0.03)  # Its other writers poll for the lock, and would never find it free.
+    return purged
