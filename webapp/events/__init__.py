@@ -1,0 +1,1 @@
+"""Who is told what about an event, and when."""

@@ -1,0 +1,51 @@
+"""Telling a person that their registration is confirmed, waiting or cancelled."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from webapp.events import letters
+from webapp.events.attendees import Attendee
+from webapp.events.conditions import ACTIVE, NOT_CANCELLED
+from webapp.events.models import Booking, Event, Registration, event_key
+from webapp.outbox.drafts import Draft
+from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, declare
+from webapp.people.models import person_key
+from webapp.settings import Site
+
+OVER = Stop("The event is over.", cause="event over")
+_SUBJECTS = {Booking.CONFIRMED: "Confirmed", Booking.WAITING: "Waiting list", Booking.CANCELLED: "Booking cancelled"}
+_NOW = {Booking.CONFIRMED: "confirmed", Booking.WAITING: "put on the waiting list", Booking.CANCELLED: "cancelled"}
+
+
+def why_pointless(event: Event, status: str, now: datetime) -> Stop | None:
+    if event.is_over(now):
+        return OVER
+    return NOT_CANCELLED.stop if event.cancelled and status != Booking.CANCELLED else None
+
+
+def draft(registration: Registration, status: str, revision: int, was: str | None) -> Draft:
+    person, event = registration.person, registration.event
+    payload = {"registration": registration.id, "revision": revision, "was": was}
+    subject = f"{_SUBJECTS[Booking(status)]}: {event.title}"
+    topic, recipient = event_key(event.id), person_key(person.id)
+    return Draft(f"registration.{status}", topic, recipient, payload, person.name, person.email, subject)
+
+
+def _review(mails: Sequence[Mail], site: Site) -> Check:
+    batch = letters.Batch(mails, site)
+
+    def check(mail: Mail, event: Event, attendee: Attendee) -> Letter | Stop:
+        if mail.kind != f"registration.{attendee.status}":
+            return Stop(f"The registration has since been {_NOW[Booking(attendee.status)]}.", cause="no longer true")
+        if attendee.announced > mail.payload["revision"] and not mail.resend_of_id:
+            return Stop("The registration has changed since, and a later mail tells of it.", cause="superseded")
+        stop = why_pointless(event, attendee.status, batch.now) if attendee.active else ACTIVE.stop
+        return stop or batch.letter(event, attendee, from_waiting_list=mail.payload["was"] == Booking.WAITING)
+
+    return batch.checking(check)
+
+
+_PROMOTED = {"from_waiting_list": "True if the place came off the waiting list"}
+declare(Kind("registration.confirmed", "Booking confirmed", _review, {None: letters.VARIABLES | _PROMOTED}))
+declare(Kind("registration.waiting", "On the waiting list", _review, {None: letters.VARIABLES}))
+declare(Kind("registration.cancelled", "Booking cancelled", _review, {None: letters.VARIABLES}))

@@ -1,0 +1,110 @@
+"""What every mail about an event has in common: its data, its variables and its calendar entry."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from typing import Any, Literal
+
+from webapp import clock
+from webapp.db.bulk import among
+from webapp.events import attendees, times
+from webapp.events.attendees import Attendee
+from webapp.events.models import Booking, Event, Registration, event_key
+from webapp.mail.calendar import calendar_attachment
+from webapp.mail.dates import format_when
+from webapp.mail.message import Attachment, Mailbox
+from webapp.outbox.compose import sender_of
+from webapp.outbox.drafts import Draft
+from webapp.outbox.kinds import Check, Letter, Mail, Stop
+from webapp.outbox.wording import language_for
+from webapp.people.models import person_key
+from webapp.settings import Site
+
+VARIABLES = {
+    "title": "The event's title",
+    "when": "Its date and time, in its own zone; empty if it has no date yet",
+    "your_time": "The same moment in the recipient's zone, if that differs",
+    "venue": "The venue's name",
+    "address": "The venue's address",
+    "description": "The event's description",
+    "join_link": "The joining link, for those whose place is confirmed",
+}
+_GONE = Stop("The registration no longer exists.")
+
+
+class Batch:
+    """The current data for a batch of mail about registrations."""
+
+    def __init__(self, mails: Sequence[Mail], site: Site) -> None:
+        found = attendees.load(among(Registration.id, {mail.payload["registration"] for mail in mails}))
+        self.site, self.now = site, clock.now()
+        self.attendees = {attendee.id: attendee for attendee in found}
+        self.events = attendees.events_of(found)
+
+    def checking(self, check: Callable[[Mail, Event, Attendee], Letter | Stop]) -> Check:
+        def check_mail(mail: Mail) -> Letter | Stop:
+            attendee = self.attendees.get(mail.payload["registration"])
+            return check(mail, self.events[attendee.event_id], attendee) if attendee else _GONE
+
+        return check_mail
+
+    def letter(self, event: Event, attendee: Attendee, **more: object) -> Letter:
+        language = language_for(attendee.language, self.site)
+        coming = attendee.status == Booking.CONFIRMED and not event.cancelled
+        values = {
+            "title": event.title,
+            "when": when(event, event.zone, language),
+            "your_time": _their_time(event, attendee, language),
+            "venue": event.venue.name if event.venue else "",
+            "address": event.venue.address if event.venue else "",
+            "description": event.description,
+            "join_link": event.join_link if coming else None,
+        }
+        entry = self._calendar_entry(event, attendee, event.join_link if coming else None)
+        return Letter(attendee.name, attendee.email, values | more, language, attachments=entry)
+
+    def _calendar_entry(self, event: Event, attendee: Attendee, link: str | None) -> list[Attachment]:
+        if not (event.start and event.starts_at and attendee.email):
+            return []
+        last_day = date.fromisoformat(event.end) if event.all_day and event.end else None
+        entry = calendar_attachment(
+            uid=event.uid,
+            sequence=event.revision + attendee.revision,
+            stamp=self.now,
+            title=event.title,
+            start=date.fromisoformat(event.start) if event.all_day else event.starts_at,
+            end=last_day if event.all_day else times.last_moment(event),
+            location=place_of(event),
+            description=event.description,
+            url=link,
+            organizer=sender_of(self.site),
+            attendee=Mailbox(attendee.name, attendee.email),
+            status=_calendar_status(event, attendee),
+        )
+        return [entry]
+
+
+def draft(kind: str, subject: str, attendee: Attendee, payload: dict[str, Any], **more: Any) -> Draft:
+    topic, recipient = event_key(attendee.event_id), person_key(attendee.person_id)
+    payload = {"registration": attendee.id, **payload}
+    return Draft(kind, topic, recipient, payload, attendee.name, attendee.email, subject, **more)
+
+
+def when(event: Event, zone: str, language: str) -> str:
+    if event.starts_at is None:
+        return ""
+    return format_when(event.starts_at, zone, language, all_day=event.all_day, end=times.last_moment(event))
+
+
+def place_of(event: Event) -> str:
+    return ", ".join(filter(None, (event.venue.name, event.venue.address))) if event.venue else ""
+
+
+def _their_time(event: Event, attendee: Attendee, language: str) -> str:
+    differs = attendee.timezone not in (None, event.zone) and not event.all_day
+    return when(event, attendee.timezone or event.zone, language) if differs else ""
+
+
+def _calendar_status(event: Event, attendee: Attendee) -> Literal["confirmed", "tentative", "cancelled"]:
+    if event.cancelled or attendee.status == Booking.CANCELLED:
+        return "cancelled"
+    return "confirmed" if attendee.status == Booking.CONFIRMED else "tentative"

@@ -1,0 +1,96 @@
+"""Events, where they are held, who is booked and when they are reminded."""
+
+from datetime import datetime
+from enum import StrEnum
+from uuid import uuid4
+
+from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from webapp.db import Base, Referenced
+from webapp.people.models import Person
+
+
+class Booking(StrEnum):
+    CONFIRMED = "confirmed"
+    WAITING = "waiting"
+    CANCELLED = "cancelled"
+
+
+class Venue(Referenced):
+    __tablename__ = "venues"
+
+    name: Mapped[str]
+    address: Mapped[str] = mapped_column(default="")
+    timezone: Mapped[str | None]
+
+
+class Definition(Referenced):
+    """A reminder, so long before the start."""
+
+    __tablename__ = "definitions"
+
+    name: Mapped[str]
+    amount: Mapped[int]
+    unit: Mapped[str]  # days, hours or minutes
+    published: Mapped[bool] = mapped_column(default=True)
+
+
+class Event(Referenced):
+    __tablename__ = "events"
+
+    uid: Mapped[str] = mapped_column(default=lambda: str(uuid4()))  # Names it in calendars.
+    title: Mapped[str]
+    description: Mapped[str] = mapped_column(default="")
+    join_link: Mapped[str | None]
+    # ISO 8601, as given: a date is all-day, and a time with no offset follows the event's zone.
+    start: Mapped[str | None]
+    end: Mapped[str | None]
+    timezone: Mapped[str | None]
+    venue_id: Mapped[int | None] = mapped_column(ForeignKey("venues.id"), index=True)
+    cancelled: Mapped[bool] = mapped_column(default=False)
+    reminders_on: Mapped[bool] = mapped_column(default=True)
+    definition_ids: Mapped[list[int]]
+
+    # Worked out from the above by `times.place`.
+    zone: Mapped[str]
+    all_day: Mapped[bool] = mapped_column(default=False)
+    starts_at: Mapped[datetime | None] = mapped_column(index=True)
+    over_at: Mapped[datetime | None]
+
+    revision: Mapped[int] = mapped_column(default=0)  # Rises with each change of time, place or cancellation.
+    announced: Mapped[int] = mapped_column(default=0)  # The last revision that people were told of.
+
+    venue: Mapped[Venue | None] = relationship(lazy="joined")
+
+    def has_started(self, now: datetime) -> bool:
+        return self.starts_at is not None and self.starts_at <= now
+
+    def is_over(self, now: datetime) -> bool:
+        return self.over_at is not None and self.over_at <= now
+
+
+class Registration(Base):
+    __tablename__ = "registrations"
+    __table_args__ = (
+        UniqueConstraint("event_id", "person_id"),
+        Index(None, "person_id"),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    event_id: Mapped[int] = mapped_column(ForeignKey("events.id", ondelete="CASCADE"))
+    person_id: Mapped[int] = mapped_column(ForeignKey("people.id", ondelete="CASCADE"))
+    status: Mapped[str]
+    created_at: Mapped[datetime]
+    changed_at: Mapped[datetime]  # When it took its present status.
+    revision: Mapped[int] = mapped_column(default=0)  # Rises with each change of status.
+    announced: Mapped[int] = mapped_column(default=0)  # The last revision that the person was told of.
+
+    event: Mapped[Event] = relationship()
+    person: Mapped[Person] = relationship()
+
+
+def event_key(event_id: int) -> str:
+    """How notifications name an event as their topic."""
+    return f"event:{event_id}"

@@ -1,0 +1,126 @@
+"""Bringing the planned reminders in line with the data, whatever has changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import select
+
+from webapp import settings
+from webapp.db import AnyRow, db
+from webapp.db.bulk import among, chunks, update_many
+from webapp.events import attendees, letters, times
+from webapp.events.attendees import Attendee
+from webapp.events.conditions import Facts, first_unmet
+from webapp.events.models import Event, Registration
+from webapp.events.reminders import REMINDER, all_definitions, identity, why_not
+from webapp.outbox import drafts, states
+from webapp.outbox.kinds import Stop
+from webapp.outbox.models import Notification, Status
+from webapp.people.models import person_key
+
+TIME_PASSED = Stop("The reminder's time was changed to one that had already passed.", cause="time passed")
+_N = Notification.__table__.c
+
+
+@dataclass
+class Scope:
+    """What has changed."""
+
+    events: set[int] = field(default_factory=set)
+    people: set[int] = field(default_factory=set)
+    registrations: set[int] = field(default_factory=set)
+    everything: bool = False
+
+    def registration_ids(self, now: datetime) -> list[int]:
+        found = set(self.registrations)
+        for column, ids in (
+            (Registration.event_id, _live_events(now) if self.everything else self.events),
+            (Registration.person_id, self.people),
+        ):
+            for chunk in chunks(ids):
+                found.update(attendees.ids_where(among(column, chunk)))
+        return sorted(found)
+
+
+def replan(registration_ids: Iterable[int], now: datetime) -> int:
+    """Cancel what is no longer valid and plan what is missing. Gives how many reminders it plans."""
+    planner = None
+    planned = 0
+    for chunk in attendees.in_chunks(registration_ids):
+        planner = planner or _Planner(now)
+        planned += planner.bring_in_line(chunk)
+    return planned
+
+
+class _Planner:
+    def __init__(self, now: datetime) -> None:
+        self.now = now
+        self.settings = settings.current()
+        self.definitions = all_definitions()
+        self.events: dict[int, Event] = {}
+
+    def bring_in_line(self, chunk: list[Attendee]) -> int:
+        self.events = attendees.events_of(chunk)
+        standing = self._review_pending({attendee.id: attendee for attendee in chunk})
+        missing = [draft for attendee in chunk for draft in self._missing(attendee, standing)]
+        drafts.add(missing)
+        return len(missing)
+
+    def _review_pending(self, by_id: dict[int, Attendee]) -> set[tuple[int, int]]:
+        """Gives the registration and definition of each reminder that stays."""
+        standing, stale, moved, renamed = set(), defaultdict(list), [], []
+        for row in _pending(by_id):
+            attendee, definition = by_id[row.payload["registration"]], self.definitions[row.payload["definition"]]
+            event = self.events[attendee.event_id]
+            stop = why_not(Facts(self.settings, event, definition, attendee, self.now), row.payload["start"])
+            # One that is already due keeps its time, so an edit that leaves it valid cannot lose it.
+            is_future = row.status == Status.SCHEDULED and row.due_at > self.now
+            if not stop and is_future and (due_at := times.reminder_time(event, definition)) and due_at != row.due_at:
+                stop = TIME_PASSED if due_at <= self.now else None
+                moved += [] if stop else [{"id": row.id, **states.rescheduled(due_at)}]
+            if stop:
+                stale[stop].append(row.id)
+                continue
+            standing.add((attendee.id, definition.id))
+            shown = {"to_name": attendee.name, "to_address": attendee.email, "subject": _subject(event)}
+            if is_future and any(getattr(row, name) != value for name, value in shown.items()):
+                renamed.append({"id": row.id, **shown})
+        for reason, ids in stale.items():
+            drafts.withdraw(ids, reason)
+        for changes in (moved, renamed):
+            update_many(Notification, changes, _N.status == Status.SCHEDULED)
+        return standing
+
+    def _missing(self, attendee: Attendee, standing: set[tuple[int, int]]) -> Iterator[drafts.Draft]:
+        event = self.events[attendee.event_id]
+        for chosen in event.definition_ids:
+            definition = self.definitions[chosen]
+            if (attendee.id, chosen) in standing or first_unmet(
+                Facts(self.settings, event, definition, attendee, self.now)
+            ):
+                continue
+            if (due_at := times.reminder_time(event, definition)) and due_at > self.now:
+                yield letters.draft(
+                    REMINDER.name, _subject(event), attendee, identity(event, definition), due_at=due_at
+                )
+
+
+def _subject(event: Event) -> str:
+    return f"Reminder: {event.title}"
+
+
+def _pending(by_id: dict[int, Attendee]) -> list[AnyRow]:
+    recipients = {person_key(attendee.person_id) for attendee in by_id.values()}
+    query = select(_N.id, _N.payload, _N.status, _N.due_at, _N.to_name, _N.to_address, _N.subject).where(
+        among(_N.recipient, recipients), _N.kind == REMINDER.name, _N.finished_at.is_(None), _N.resend_of_id.is_(None)
+    )
+    return [row for row in db.session.execute(query) if row.payload["registration"] in by_id]
+
+
+def _live_events(now: datetime) -> set[int]:
+    """Those still to come, and past ones whose reminders still wait."""
+    waiting = select(_N.topic).where(_N.next_attempt_at.is_not(None), _N.kind == REMINDER.name).distinct()
+    past = {int(topic.partition(":")[2]) for topic in db.session.scalars(waiting)}
+    return past | set(db.session.scalars(select(Event.id).where(Event.starts_at > now)))

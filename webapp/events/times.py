@@ -1,0 +1,91 @@
+"""When an event starts and ends, in which zone, and when its reminders are due."""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from webapp.errors import Refused
+from webapp.events.models import Definition, Event
+from webapp.settings import Settings
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ]\d\d:\d\d.*)?")
+_YEARS = range(1900, 3000)
+
+
+def parse(text: str) -> date | datetime:
+    """A date, a local time, or a time with an offset."""
+    problem = f"{text[:80]!r} is not a date or time; write 2027-05-03 or 2027-05-03T14:00"
+    if not (form := _ISO.fullmatch(text := text.strip().upper())):
+        raise ValueError(problem)
+    try:
+        value = datetime.fromisoformat(text) if form["time"] else date.fromisoformat(text)
+    except ValueError as error:
+        raise ValueError(f"{problem} ({error})") from None
+    if value.year not in _YEARS:
+        raise ValueError(f"the year {value.year} is not between {_YEARS[0]} and {_YEARS[-1]}")
+    return value
+
+
+def place(event: Event, settings: Settings) -> None:
+    """Work out the event's zone and moments from what was given."""
+    event.zone = event.timezone or (event.venue and event.venue.timezone) or settings.timezone
+    zone = ZoneInfo(event.zone)
+    start = parse(event.start) if event.start else None
+    event.all_day = start is not None and not isinstance(start, datetime)
+    if start is None:
+        event.starts_at = event.over_at = None
+        return
+    event.starts_at = _moment(start, settings.all_day_time, zone)
+    # With no end, a timed event is over once it starts; an all-day one lasts to midnight.
+    last = parse(event.end) if event.end else start
+    event.over_at = _moment(last if isinstance(last, datetime) else last + timedelta(days=1), time(), zone)
+
+
+def check(event: Event, typed: set[str]) -> None:
+    """Refuse times that cannot be meant. Only those just typed are held to the clock changes of their zone."""
+    for field in ("start", "end"):
+        if field in typed and (text := getattr(event, field)):
+            _check_clock_change(parse(text), event.zone, field)
+    if event.end and not event.start:
+        raise Refused("an event with an end needs a start", field="start")
+    if event.end and event.all_day == isinstance(parse(event.end), datetime):
+        raise Refused("the start and the end must both be dates, or both have a time", field="end")
+    if event.starts_at and event.over_at and event.over_at < event.starts_at:
+        raise Refused(f"{event.end} is before the start, {event.start}", field="end")
+
+
+def start_key(event: Event) -> str | None:
+    """The start that a reminder is for. An all-day event's is its date, whatever the reference time becomes."""
+    return event.starts_at.isoformat() if event.starts_at and not event.all_day else event.start
+
+
+def last_moment(event: Event) -> datetime | None:
+    """The end to show. An all-day event's falls on its last day."""
+    if not (event.end and event.over_at):
+        return None
+    return event.over_at - timedelta(seconds=1) if event.all_day else event.over_at
+
+
+def reminder_time(event: Event, definition: Definition) -> datetime | None:
+    if event.starts_at is None:
+        return None
+    # Arithmetic on a local time keeps the wall clock; on UTC it is elapsed time.
+    zone = ZoneInfo(event.zone) if definition.unit == "days" else UTC
+    return (event.starts_at.astimezone(zone) - timedelta(**{definition.unit: definition.amount})).astimezone(UTC)
+
+
+def _moment(value: date | datetime, time_of_day: time, zone: ZoneInfo) -> datetime:
+    moment = value if isinstance(value, datetime) else datetime.combine(value, time_of_day)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+
+
+def _check_clock_change(value: date | datetime, zone: str, field: str) -> None:
+    if not isinstance(value, datetime) or value.tzinfo:
+        return
+    first, second = (value.replace(tzinfo=ZoneInfo(zone), fold=fold) for fold in (0, 1))
+    shown = value.isoformat(" ", "minutes")
+    if first.astimezone(UTC) > second.astimezone(UTC):
+        raise Refused(f"{shown} does not exist in {zone}: the clocks go forward then", field=field)
+    if first.utcoffset() != second.utcoffset():
+        choices = " or ".join(moment.isoformat(timespec="minutes") for moment in (first, second))
+        raise Refused(f"{shown} happens twice in {zone}, as the clocks go back; write {choices}", field=field)

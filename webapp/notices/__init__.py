@@ -1,0 +1,1 @@
+"""Mail that no rule calls for: one-off notices and the test mail."""

@@ -1,0 +1,41 @@
+"""The notice as a kind of notification."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from webapp.db import db
+from webapp.db.bulk import among
+from webapp.notices.models import Notice
+from webapp.outbox.drafts import Draft
+from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, declare
+from webapp.people.models import Person, person_key
+from webapp.settings import Site
+
+_CURRENT = select(
+    Notice.id, Notice.revision, Notice.subject, Notice.text, Person.name, Person.email, Person.active, Person.language
+).join_from(Notice, Person)
+
+
+def draft(notice: Notice, revision: int) -> Draft:
+    person, payload = notice.person, {"notice": notice.id, "revision": revision}
+    return Draft(NOTICE.name, None, person_key(person.id), payload, person.name, person.email, notice.subject)
+
+
+def _review(mails: Sequence[Mail], _site: Site) -> Check:
+    query = _CURRENT.where(among(Notice.id, {mail.payload["notice"] for mail in mails}))
+    notices = {row.id: row for row in db.session.connection().execute(query)}
+
+    def check(mail: Mail) -> Letter | Stop:
+        if not (notice := notices.get(mail.payload["notice"])):
+            return Stop("The notice no longer exists.")
+        if notice.revision != mail.payload["revision"] and not mail.resend_of_id:
+            return Stop("The notice was rewritten before this version went.", cause="superseded")
+        if not notice.active:
+            return Stop("The person is not active.", cause="person inactive")
+        return Letter(notice.name, notice.email, {"subject": notice.subject, "text": notice.text}, notice.language)
+
+    return check
+
+
+NOTICE = declare(Kind("notice", "Notice", _review, {None: {"subject": "The notice's subject", "text": "Its text"}}))

@@ -1,0 +1,20 @@
+"""The test mail. It takes the same way as any other, so its arrival proves the whole set-up."""
+
+import secrets
+from collections.abc import Sequence
+
+from webapp.outbox.drafts import Draft
+from webapp.outbox.kinds import Check, Kind, Letter, Mail, declare
+from webapp.settings import Site
+
+
+def draft(address: str, by: str) -> Draft:
+    payload = {"to": address, "once": secrets.token_hex(8)}
+    return Draft(TEST.name, None, None, payload, "", address, "Test mail", requested_by=by)
+
+
+def _review(_mails: Sequence[Mail], _site: Site) -> Check:
+    return lambda mail: Letter("", mail.payload["to"], {})
+
+
+TEST = declare(Kind("test", "Test mail", _review, {None: {}}, ignores_suppression=True))
