@@ -1,0 +1,50 @@
+"""The `postbook` command."""
+
+import logging
+import os
+import sys
+from importlib import import_module
+
+import click
+from sqlalchemy.exc import OperationalError
+
+from webapp.errors import Refused
+
+# Each command lives in the module of its name, which is imported only when it is asked for.
+COMMANDS = (
+    "apply",
+    "history",
+    "migrate",
+    "serve",
+    "tick",
+    "user",
+    "worker",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"webapp.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except Refused as refusal:
+            raise click.ClickException(str(refusal)) from None
+        except OperationalError as error:
+            raise click.ClickException(f"the database cannot be used: {error.orig}") from None
+
+
+@click.group(cls=_Commands)
+def postbook() -> None:
+    """Decides who must be emailed about a booking or a case, sends it on time and keeps the evidence."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logging.basicConfig(format="%(levelname)s %(name)s: %(message)s", stream=sys.stderr)
+    # The SQLite file holds people's mail, and is nobody else's to read.
+    os.umask(0o077)
+    postbook(arguments, prog_name="postbook")

@@ -1,0 +1,62 @@
+"""`postbook serve`."""
+
+import logging
+import threading
+from dataclasses import replace
+
+import click
+from flask import Flask
+from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
+
+from webapp import core
+from webapp.cli.context import log_progress, on_stop_signal
+from webapp.config import Config
+from webapp.db import schema
+from webapp.errors import Refused
+from webapp.jobs import queues
+from webapp.jobs.worker import Worker
+from webapp.web import create_app
+
+host_option = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+port_option = click.option("--port", type=click.IntRange(1, 65535), help="Default: PORT, else 8000.")
+
+
+@click.command("serve")
+@host_option
+@port_option
+def command(host: str, port: int | None) -> None:
+    """Migrate, then run the site, a worker and the scheduler together."""
+    serve(prepare(Config.from_env(), host, port), host)
+
+
+def prepare(config: Config, host: str, port: int | None) -> Flask:
+    port = port or config.port
+    # Listening everywhere says nothing of the name by which others reach the site.
+    own_url = None if host in ("0.0.0.0", "::") else f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    app = create_app(replace(config, port=port, own_url=own_url))
+    if not config.redis_url:
+        queues.embed(app)
+    with app.app_context():
+        schema.upgrade()
+        core.require_shared_secret()
+    return app
+
+
+def serve(app: Flask, host: str) -> None:
+    config: Config = app.config["POSTBOOK"]
+    server, worker, stop = _listen(app, host, config.port), Worker(app), threading.Event()
+    log_progress()
+    on_stop_signal(stop.set)
+    worker.start()
+    threading.Thread(target=server.run, name="web", daemon=True).start()
+    click.echo(f"Postbook is running at {config.base_url or config.own_url or f'port {config.port}'}")
+    stop.wait()
+    worker.stop()
+
+
+def _listen(app: Flask, host: str, port: int) -> BaseWSGIServer | MultiSocketServer:
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    try:
+        return create_server(app, host=host, port=port, threads=4, ident="")
+    except (OSError, ValueError) as error:
+        raise Refused(f"cannot listen on {host}:{port} ({error}); choose another with --port") from None

@@ -1,0 +1,56 @@
+"""The application without its pages: all that a worker or a command needs."""
+
+import hashlib
+from importlib import import_module
+
+from flask import Flask
+
+from webapp import config, paths
+from webapp.db import db, engine, schema
+from webapp.errors import Refused
+from webapp.settings.store import SettingsRow
+
+# Importing these declares their tables, kinds of notification, types of record and chores.
+_DECLARING = (
+    "notices.trial",
+    "outbox.leases",
+    "records.deferred",
+    "records.events",
+    "records.people",
+    "records.registrations",
+    "records.site",
+    "records.users",
+)
+for _name in _DECLARING:
+    import_module(f"webapp.{_name}")
+
+
+def create_core(chosen: config.Config) -> Flask:
+    app = Flask("webapp", template_folder=paths.TEMPLATES, static_folder=paths.STATIC)
+    app.config.update(POSTBOOK=chosen, SECRET_KEY=chosen.secret_key)
+    engine.connect(app, chosen)
+    return app
+
+
+def require_schema() -> None:
+    """A database with nothing in it is simply set up. An older one is upgraded only when asked."""
+    if schema.is_current():
+        return
+    if not schema.is_empty():
+        raise Refused("the database needs upgrading; run `postbook migrate`")
+    schema.upgrade()
+
+
+def require_shared_secret() -> None:
+    """Processes that sign links for one PostgreSQL database must not each generate a secret of their own."""
+    chosen, row = config.current(), db.session.get_one(SettingsRow, 1)
+    fingerprint = hashlib.pbkdf2_hmac("sha256", chosen.secret_key.encode(), b"postbook", 10_000).hex()[:16]
+    if row.secret_fingerprint != fingerprint:
+        if row.secret_fingerprint and chosen.secret_is_generated and not chosen.uses_sqlite:
+            raise Refused(
+                "this database is used with another secret, so links and sessions made here would not work. "
+                "Set it to the value that the other processes use.",
+                field="SECRET_KEY",
+            )
+        row.secret_fingerprint = fingerprint
+    db.session.commit()

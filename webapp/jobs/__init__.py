@@ -1,0 +1,1 @@
+"""The managed task, and the RQ glue that wakes workers. Redis holds nothing that SQL cannot rebuild."""

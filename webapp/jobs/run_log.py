@@ -1,0 +1,28 @@
+"""The log of the task's runs."""
+
+from sqlalchemy import delete, func, select
+
+from webapp.db import db
+from webapp.db.bulk import upsert
+from webapp.jobs.models import COUNTERS, Run
+
+KEPT = 10_000
+
+
+def add(run: Run) -> None:
+    """A periodic job adds its counters to the row of its interval."""
+    columns = Run.__table__.c
+    insert = upsert(Run).values({name: getattr(run, name) for name in columns.keys() if name != "id"})  # noqa: SIM118
+    sums = {name: columns[name] + insert.excluded[name] for name in (*COUNTERS, "skipped", "duration_ms")}
+    latest = {"waiting": insert.excluded.waiting, "error": func.coalesce(insert.excluded.error, columns.error)}
+    db.session.execute(insert.on_conflict_do_update(index_elements=["firing"], set_=sums | latest))
+
+
+def latest(*triggers: str) -> Run | None:
+    query = select(Run).order_by(Run.id.desc()).limit(1)
+    return db.session.scalar(query.where(Run.trigger.in_(triggers)) if triggers else query)
+
+
+def trim() -> None:
+    oldest_kept = select(Run.id).order_by(Run.id.desc()).offset(KEPT - 1).limit(1).scalar_subquery()
+    db.session.execute(delete(Run).where(Run.id < oldest_kept), execution_options={"synchronize_session": False})

@@ -1,0 +1,144 @@
+"""One run of the managed task."""
+
+import logging
+import math
+import time
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from sqlalchemy import or_, update
+
+from webapp import clock, settings
+from webapp.db import db
+from webapp.jobs import run_log, window
+from webapp.jobs.models import Run, Task, the_task
+from webapp.outbox import claims, recovery, retention
+from webapp.outbox.courier import Courier
+from webapp.outbox.models import Priority
+from webapp.outbox.parcels import Tally
+from webapp.settings import Site
+
+log = logging.getLogger(__name__)
+SCHEDULE, WOKEN, FOLLOW_ON, COMMAND = "schedule", "woken for due mail", "after a full batch", "postbook tick"
+_BY_ITSELF = (SCHEDULE, WOKEN, FOLLOW_ON)
+
+
+class Part(StrEnum):
+    """The task's three periodic jobs."""
+
+    REMINDERS = "reminders"
+    RETRIES = "retries"
+    RETENTION = "retention"
+
+
+SENDING = (Part.REMINDERS, Part.RETRIES)
+_TAKES = {
+    Part.REMINDERS: (Priority.IMMEDIATE, Priority.FAN_OUT, Priority.SCHEDULED),
+    Part.RETRIES: (Priority.RETRY,),
+    Part.RETENTION: (),
+}
+
+
+class Running:
+    """A run that has begun. It is logged when the last of its mail has ended."""
+
+    def __init__(self, courier: Courier, trigger: str, parts: tuple[Part, ...] = tuple(Part)) -> None:
+        self._courier, self._trigger, self._parts = courier, trigger, parts
+        self._started_at, self._timer = clock.now(), time.monotonic()
+        self._firing: int | None = None
+        self._error: str | None = None
+        self._recovered = self._purged = self._waiting = 0
+        self.tally = Tally(None if trigger in (*_BY_ITSELF, COMMAND) else trigger)
+        self.filled = False  # There is more to do than one run takes.
+
+    def perform(self, *, until: float = math.inf, chained: bool = False) -> "Running":
+        """`chained`: another run follows at once if this one fills its batch."""
+        try:
+            self._perform(settings.site(), until, chained)
+        except Exception as error:
+            db.session.rollback()
+            self._error = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            raise
+        finally:
+            self._courier.afterwards(self.tally, self._log)
+        return self
+
+    def as_run(self) -> Run:
+        counts = self.tally.counts
+        ended = {name: counts[name] for name in ("sent", "failed", "cancelled", "skipped")}
+        return Run(
+            started_at=self._started_at,
+            trigger=self._trigger,
+            firing=self._firing,
+            duration_ms=round((time.monotonic() - self._timer) * 1000),
+            due=sum(ended.values()),
+            recovered=self._recovered,
+            purged=self._purged,
+            waiting=self._waiting + counts["handed back"],
+            error=self._error,
+            **ended,
+        )
+
+    def _perform(self, site: Site, until: float, chained: bool) -> None:
+        now = self._started_at
+        if self._trigger == SCHEDULE:
+            self._firing = int(now.timestamp()) // (seconds := the_task().interval_minutes * 60) * seconds
+        if Part.RETRIES in self._parts:
+            self._recovered = recovery.recover(site, now)
+        if Part.REMINDERS in self._parts:
+            self.filled = plan_reminders(site, now)
+        if priorities := [priority for part in self._parts for priority in _TAKES[part]]:
+            self._take_batch(site, sorted(priorities), until, chained)
+        # A chain leaves this for its end: most of that mail is about to be claimed anyway.
+        if Part.REMINDERS in self._parts and not (chained and self.filled):
+            show_due_as_queued()
+        if Part.RETENTION in self._parts:
+            self._purged = _apply_retention(site, now, self._courier)
+        self._waiting = claims.count_due(clock.now())
+        db.session.rollback()
+
+    def _take_batch(self, site: Site, priorities: list[Priority], until: float, chained: bool) -> None:
+        selection = claims.Selection(priorities, caps=claims.batch_caps(site.settings))
+        if site.settings.continue_full_batches or self._trigger not in _BY_ITSELF:
+            self._courier.send(selection, self.tally, until=until, until_filled=chained)
+        else:
+            with window.limiting(selection.caps, self._started_at):
+                self._courier.send(selection, self.tally, until=until)
+        self.filled |= selection.filled or time.monotonic() >= until
+
+    def _log(self) -> None:
+        run = self.as_run()
+        if self._trigger in (WOKEN, FOLLOW_ON) and not (run.due or run.recovered or run.error):
+            return
+        log.info("Run (%s): %s", run.trigger, run.summary)
+        run_log.add(run)
+
+
+def plan_reminders(site: Site, now: datetime) -> bool:
+    """Plan the reminders that depend on today's date. True if there are more than one run looks at."""
+    return False
+
+
+def show_due_as_queued() -> None:
+    while claims.queue_due(clock.now()):
+        db.session.commit()
+    db.session.rollback()
+
+
+def _apply_retention(site: Site, now: datetime, courier: Courier) -> int:
+    run_log.trim()
+    purged = 0
+    if site.settings.retention_days and _take_retention_turn(site, now):
+        before = now - timedelta(days=site.settings.retention_days)
+        purged = retention.purge(before, lambda: not courier.stopping.is_set())
+    db.session.commit()
+    return purged
+
+
+def _take_retention_turn(site: Site, now: datetime) -> bool:
+    the_task()
+    checked, period = Task.retention_checked_at, timedelta(hours=site.settings.retention_check_hours)
+    turn = update(Task).where(or_(checked.is_(None), checked <= now - period)).values(retention_checked_at=now)
+    taken = db.session.execute(turn.returning(Task.id)).first() is not None
+    db.session.commit()
+    return taken

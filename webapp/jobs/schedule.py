@@ -1,0 +1,90 @@
+"""The task's three periodic jobs in rq-scheduler. Fixed ids mean that they can be rebuilt but never doubled."""
+
+from datetime import UTC, datetime
+
+from redis import RedisError
+from rq_scheduler.scheduler import Scheduler
+
+from webapp import audit, clock, settings
+from webapp.db import db
+from webapp.errors import Refused
+from webapp.jobs import queues, run_log, runs
+from webapp.jobs.models import the_task
+from webapp.jobs.runs import Part
+
+JOB_IDS = {part: f"postbook-{part}" for part in Part}
+LONGEST_INTERVAL = 1440
+
+
+def scheduler() -> Scheduler:
+    return Scheduler(queues.IMMEDIATE, connection=queues.redis(), job_class=queues.JsonJob, interval=1)
+
+
+def sync() -> None:
+    """Make Redis agree with the profile and the interval. Raises RedisError."""
+    task = the_task()
+    if not queues.is_available():
+        return
+    if settings.current().profile == "manual":
+        queues.redis().zrem(Scheduler.scheduled_jobs_key, *JOB_IDS.values())
+        return
+    seconds = task.interval_minutes * 60
+    jobs = queues.JsonJob.fetch_many(JOB_IDS.values(), queues.redis())
+    for part, job, fires_at in zip(Part, jobs, _firing_times(), strict=True):
+        if not (job and fires_at and job.meta.get("interval") == seconds):
+            last, now = run_log.latest(runs.SCHEDULE), clock.now()
+            _schedule(part, max(now, min(now, last.started_at) + task.interval) if last else now, seconds)
+
+
+def sync_or_warn() -> str | None:
+    try:
+        sync()
+    except RedisError as error:
+        return f"The task's schedule could not be updated, as Redis is unreachable ({error}). A worker will rebuild it."
+    return None
+
+
+def set_interval(minutes: int, by: str) -> str | None:
+    """Gives a warning if the schedule could not follow."""
+    if not 1 <= minutes <= LONGEST_INTERVAL:
+        raise Refused(f"must be from 1 to {LONGEST_INTERVAL} minutes", field="interval")
+    the_task().interval_minutes = minutes
+    audit.record(by, "task interval changed", f"{minutes} minutes")
+    db.session.commit()
+    return sync_or_warn()
+
+
+def next_firings() -> dict[Part, datetime]:
+    """The periodic jobs that are scheduled, with their next times. Raises RedisError."""
+    times = zip(Part, _firing_times(), strict=True)
+    return {part: datetime.fromtimestamp(at, UTC) for part, at in times if at}
+
+
+def fire_due() -> None:
+    """One turn of rq-scheduler's loop. Its own loop installs signal handlers, which a thread cannot."""
+    turn = scheduler()
+    if any(at <= clock.now() for at in next_firings().values()) and turn.acquire_lock():
+        try:
+            turn.enqueue_jobs()
+        finally:
+            turn.remove_lock()
+
+
+def _firing_times() -> list[float | None]:
+    with queues.redis().pipeline(transaction=False) as pipeline:
+        for job_id in JOB_IDS.values():
+            pipeline.zscore(Scheduler.scheduled_jobs_key, job_id)
+        return pipeline.execute()
+
+
+def _schedule(part: Part, first: datetime, seconds: int) -> None:
+    queue = queues.RETENTION if part == Part.RETENTION else queues.IMMEDIATE
+    scheduler().schedule(
+        first,
+        queues.PERIODIC,
+        [str(part)],
+        interval=seconds,
+        id=JOB_IDS[part],
+        queue_name=queue,
+        timeout=queues.NO_TIMEOUT,
+    )

@@ -1,0 +1,115 @@
+"""What is true of the task right now."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from redis import RedisError
+from sqlalchemy import func, select
+
+from webapp import clock, settings
+from webapp.db import db
+from webapp.jobs import queues, run_log, runs, schedule
+from webapp.jobs.models import Heartbeat, Run, the_task
+from webapp.outbox import claims, gate
+from webapp.outbox.models import Attempt, Outcome
+from webapp.settings import Settings
+
+_SILENT_FOR = timedelta(seconds=30)
+_GRACE = timedelta(minutes=2)
+_FAILURES_IN_A_ROW = 5
+
+
+class State(NamedTuple):
+    code: str  # active, off, never_run, overdue, no_worker, no_redis or failing
+    label: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class TaskStatus:
+    states: list[State]  # All that are true, the gravest first.
+    parts_off: list[str]
+    interval_minutes: int
+    workers: int
+    last_run: Run | None
+    next_run_at: datetime | None
+    firings: dict[runs.Part, datetime]
+    pending: int
+    oldest_due_at: datetime | None
+
+    @property
+    def state(self) -> State:
+        return self.states[0]
+
+
+def live_workers(now: datetime) -> int:
+    return db.session.scalar(select(func.count()).where(Heartbeat.at > now - _SILENT_FOR)) or 0
+
+
+def task_status() -> TaskStatus:
+    now, chosen, task = clock.now(), settings.current(), the_task()
+    firings, redis_trouble = _firings()
+    workers, last = live_workers(now), run_log.latest()
+    late = now - task.interval - _GRACE
+    by_cron = (ticked := run_log.latest(runs.COMMAND)) is not None and ticked.started_at > late
+    found = [
+        redis_trouble,
+        _off(chosen),
+        None if workers or by_cron else _NO_WORKER,
+        _failing(now),
+        None if chosen.profile == "manual" else _behind(last, late),
+    ]
+    how = "It is being run by postbook tick." if by_cron and not workers else f"Every {task.interval_minutes} minutes."
+    return TaskStatus(
+        states=[state for state in found if state] or [State("active", "Active", how)],
+        parts_off=_parts_off(chosen),
+        interval_minutes=task.interval_minutes,
+        workers=workers,
+        last_run=last,
+        next_run_at=min(firings.values(), default=None),
+        firings=firings,
+        pending=claims.count_pending(),
+        oldest_due_at=claims.oldest_due(now),
+    )
+
+
+_NO_WORKER = State("no_worker", "No worker", "No worker is running, so no mail leaves. Start one: postbook worker.")
+
+
+def _firings() -> tuple[dict[runs.Part, datetime], State | None]:
+    try:
+        return schedule.next_firings() if queues.is_available() else {}, None
+    except RedisError as error:
+        return {}, State("no_redis", "Redis unreachable", f"The periodic jobs cannot fire. Check REDIS_URL. {error}")
+
+
+def _parts_off(chosen: Settings) -> list[str]:
+    switches = {"Event reminders": chosen.event_reminders, "Case reminders": chosen.case_reminders}
+    return [name for name, on in switches.items() if not on]
+
+
+def _off(chosen: Settings) -> State | None:
+    if chosen.profile == "manual":
+        return State("off", "Switched off", "The operating profile is manual. Immediate mail and Run now still work.")
+    if not (chosen.event_reminders or chosen.case_reminders):
+        return State("off", "Switched off", "Event reminders and case reminders are off. Retries and retention go on.")
+    return None
+
+
+def _behind(last: Run | None, late: datetime) -> State | None:
+    if last is None:
+        return State("never_run", "Never run", "The task has not run yet.")
+    if last.started_at < late:
+        return State("overdue", "Overdue", "The task has missed its time. Check the worker's log.")
+    return None
+
+
+def _failing(now: datetime) -> State | None:
+    if (paused := gate.pause_state()) and paused.probe_at:
+        return State("failing", "Mail failing", f"Sending is paused ({paused.cause}): {paused.detail}")
+    query = select(Attempt.outcome, Attempt.detail).where(Attempt.at > now - timedelta(days=1))
+    recent = db.session.execute(query.order_by(Attempt.at.desc()).limit(_FAILURES_IN_A_ROW)).all()
+    if len(recent) == _FAILURES_IN_A_ROW and all(attempt.outcome != Outcome.SENT for attempt in recent):
+        return State("failing", "Mail failing", f"The last {len(recent)} attempts failed: {recent[0].detail}")
+    return None

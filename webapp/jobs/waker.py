@@ -1,0 +1,66 @@
+"""Watches SQL for work that no job stands for: mail whose time has come, and whatever Redis has dropped."""
+
+import time
+from collections.abc import Sequence
+from datetime import datetime
+
+from redis import RedisError
+from sqlalchemy import select
+
+from webapp import clock, settings
+from webapp.db import db
+from webapp.jobs import chores, queues, runs, work
+from webapp.outbox import claims, gate
+from webapp.outbox.models import Notification, Priority
+from webapp.settings import Site
+
+_CAPPED_SECONDS = 30  # While the batch is a cap, due mail may have to stay due, so runs are woken no more often.
+
+
+class Waker:
+    def __init__(self) -> None:
+        self._woke_run_at = -float(_CAPPED_SECONDS)
+
+    def wake_chores(self) -> None:
+        if chores.next_due(clock.now()) and not _has_jobs(queues.CHORES) and not chores.wake():
+            work.chore()
+
+    def wake_sending(self, *, idle: bool) -> None:
+        """With Redis away, the work is done here, so that mail still leaves."""
+        site, now = settings.site(), clock.now()
+        paused = gate.pause_state()
+        waiting = _due_ids(site, now, (Priority.IMMEDIATE, Priority.FAN_OUT), queues.IDS_IN_A_JOB) if idle else []
+        timed = site.settings.profile == "automatic" and _due_ids(site, now, (Priority.RETRY, Priority.SCHEDULED), 1)
+        if not (waiting or timed or paused) or not _may_send(site, now) or _has_jobs(queues.IMMEDIATE):
+            return
+        if timed and self._may_wake_run(site):
+            if not queues.enqueue(queues.IMMEDIATE, queues.RUN, [runs.WOKEN]):
+                work.run(runs.WOKEN)
+        elif (waiting or paused) and not _has_jobs(queues.BULK):  # noqa: SIM102
+            if not queues.enqueue(queues.BULK, queues.SEND, [waiting]):
+                work.send(waiting)
+
+    def _may_wake_run(self, site: Site) -> bool:
+        if not site.settings.continue_full_batches and time.monotonic() - self._woke_run_at < _CAPPED_SECONDS:
+            return False
+        self._woke_run_at = time.monotonic()
+        return True
+
+
+def _due_ids(site: Site, now: datetime, priorities: Sequence[Priority], most: int) -> list[int]:
+    query = select(Notification.id).where(claims.is_due(site, now, priorities))
+    return list(db.session.scalars(query.order_by(Notification.priority, Notification.next_attempt_at).limit(most)))
+
+
+def _may_send(site: Site, now: datetime) -> bool:
+    paused = gate.pause_state()
+    if gate.missing(site) or (paused and not (paused.probe_at and paused.probe_at <= now)):
+        return False
+    return gate.allowance(site, now) > 0
+
+
+def _has_jobs(name: str) -> bool:
+    try:
+        return queues.queue(name).count > 0
+    except RedisError:
+        return False

@@ -1,0 +1,125 @@
+"""Applying records, all or none."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from webapp.accounts.permissions import Actor
+from webapp.db import db, lock_row
+from webapp.db.bulk import chunks
+from webapp.errors import Refused
+from webapp.jobs import chores, queues, schedule
+from webapp.outbox.models import Priority
+from webapp.records import fan_out
+from webapp.records.base import Record, parse
+from webapp.records.change import Change, Report
+from webapp.settings.store import SettingsRow
+
+Placed = tuple[str | None, object]  # Where a record stands, such as "line 3", and its data.
+MOST_ERRORS = 100
+_CHUNK = 1000
+
+
+def apply(records: Iterable[Placed], actor: Actor, *, notify: bool = True, in_page: bool = False) -> Report:
+    with changing(actor, notify=notify, in_page=in_page) as change:
+        apply_to(change, records)
+    return change.report
+
+
+def preview(records: Iterable[Placed], actor: Actor, *, notify: bool = True, in_page: bool = False) -> Report:
+    """What `apply` would do, with every error rather than the first. It really does it, and rolls it back."""
+    try:
+        change = _begin(actor, notify, in_page)
+        apply_to(change, records, on_error=change.report.errors.append)
+        if not change.report.errors:
+            _finish(change)
+        return change.report
+    finally:
+        db.session.rollback()
+
+
+@contextmanager
+def changing(actor: Actor, *, notify: bool = True, in_page: bool = False) -> Iterator[Change]:
+    """A transaction that writes a change together with its mail, and wakes the workers once it is committed."""
+    try:
+        change = _begin(actor, notify, in_page)
+        yield change
+        _finish(change)
+        db.session.commit()
+    except BaseException:
+        db.session.rollback()
+        raise
+    _wake(change)
+
+
+def apply_to(change: Change, records: Iterable[Placed], on_error: Callable[[Refused], None] | None = None) -> None:
+    for chunk in chunks(records, _CHUNK):
+        parsed = [(where, _parsed(data, change.actor)) for where, data in chunk]
+        _preload([record for _, record in parsed if isinstance(record, Record)], change)
+        for where, record in parsed:
+            if problem := _apply_one(record, change):
+                problem.where = problem.where or where
+                if not on_error:
+                    raise problem
+                on_error(problem)
+                if len(change.report.errors) >= MOST_ERRORS:
+                    return
+        change.flush()
+        change.cache.clear()
+
+
+def numbered(*records: object) -> list[Placed]:
+    """Records that come from no file."""
+    return [(f"record {number}" if len(records) > 1 else None, data) for number, data in enumerate(records, 1)]
+
+
+def _begin(actor: Actor, notify: bool, in_page: bool) -> Change:
+    # Changes take turns. Otherwise a booking and a move of its event could each miss the other's reminders.
+    lock_row(SettingsRow)
+    db.session.expire_all()
+    return Change(actor, notify=notify, in_page=in_page)
+
+
+def _parsed(data: object, actor: Actor) -> Record | Refused:
+    """A reader may pass a refusal in place of a record that it could not read."""
+    if isinstance(data, Refused):
+        return data
+    try:
+        record = parse(data)
+        actor.require(*record.needs)
+    except Refused as problem:
+        return problem
+    return record
+
+
+def _preload(records: list[Record], change: Change) -> None:
+    by_type = defaultdict(list)
+    for record in records:
+        by_type[type(record)].append(record)
+    for record_type, some in by_type.items():
+        record_type.preload(some, change)
+
+
+def _apply_one(record: Record | Refused, change: Change) -> Refused | None:
+    if isinstance(record, Refused):
+        return record
+    try:
+        record.apply(change)
+    except Refused as problem:
+        return problem
+    return None
+
+
+def _finish(change: Change) -> None:
+    change.flush()
+    fan_out.replan(change)
+    change.record_withheld()
+
+
+def _wake(change: Change) -> None:
+    queues.dispatch(change.queued[Priority.IMMEDIATE])
+    queues.dispatch(change.queued[Priority.FAN_OUT], queues.BULK)
+    if change.report.deferred:
+        chores.wake()
+    if change.settings_saved and (warning := schedule.sync_or_warn()):
+        change.report.warnings.append(warning)

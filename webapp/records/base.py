@@ -1,0 +1,58 @@
+"""What every type of record declares."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from webapp import fields
+from webapp.db import Referenced
+from webapp.errors import Refused
+from webapp.records.change import Change
+
+TYPES: dict[str, type["Record"]] = {}
+
+
+class Record(BaseModel):
+    """A field that is left out keeps its value, so the defaults written on fields are never applied."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    type_name: ClassVar[str]
+    needs: ClassVar[tuple[str, ...]]  # Any one of these permissions.
+    refs: ClassVar[Mapping[str, type[Referenced]]] = {}  # The fields that name rows, to read them in few queries.
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "type_name" in cls.__dict__:
+            TYPES[cls.type_name] = cls
+
+    @classmethod
+    def preload(cls, records: Sequence[Self], change: Change) -> None:
+        for name, model in cls.refs.items():
+            change.preload(model, _flat(getattr(record, name) for record in records))
+
+    @abstractmethod
+    def apply(self, change: Change) -> None: ...
+
+    def given(self, *without: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.model_fields_set if name != "ref" and name not in without}
+
+
+def parse(data: object) -> Record:
+    if not isinstance(data, Mapping):
+        raise Refused("a record must be a JSON object")
+    name = data.get("type")
+    if not isinstance(name, str) or name not in TYPES:
+        problem = "is required" if name is None else f"{str(name)[:80]!r} is not a type of record"
+        raise Refused(f"{problem}; use one of {', '.join(sorted(TYPES))}", field="type")
+    try:
+        return TYPES[name].model_validate({key: value for key, value in data.items() if key != "type"})
+    except ValidationError as error:
+        raise fields.refusal(error) from None
+
+
+def _flat(values: Iterable[str | list[str] | None]) -> Iterable[str]:
+    for value in values:
+        yield from [value] if isinstance(value, str) else value or []

@@ -1,0 +1,137 @@
+"""One transaction's worth of records: what they look up, and the mail that they cause."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from sqlalchemy import select
+
+from webapp import audit, clock, settings
+from webapp.accounts.permissions import Actor
+from webapp.db import Referenced, db
+from webapp.db.bulk import among
+from webapp.errors import Refused
+from webapp.events.planning import Scope
+from webapp.outbox import drafts
+from webapp.outbox.drafts import Draft
+from webapp.outbox.models import Priority
+
+R = TypeVar("R", bound=Referenced)
+FEW = 20  # More immediate mail than this from one change is bulk, and lets other immediate mail go first.
+
+
+@dataclass
+class Report:
+    new: int = 0
+    changed: int = 0
+    unchanged: int = 0
+    mails: int = 0  # Immediate mail that goes.
+    withheld: int = 0  # Immediate mail that does not, as the change was saved without notifying.
+    reminders: int = 0  # Newly planned.
+    deferred: bool = False  # A worker is making the mail and bringing the reminders in line.
+    errors: list[Refused] = field(default_factory=list)  # Only a preview collects them.
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def summary(self) -> str:
+        records = f"{self.new} new, {self.changed} changed, {self.unchanged} unchanged"
+        return f"{records}; mails queued: {self.mails}; reminders planned: {self.reminders}"
+
+
+class Change:
+    def __init__(self, actor: Actor, *, notify: bool, in_page: bool) -> None:
+        self.actor, self.notify = actor, notify
+        self.in_page = in_page  # Someone is waiting, so a large fan-out is left to a worker.
+        self.now = clock.now()
+        self.settings = settings.current()
+        self.settings_saved = False
+        self.report = Report()
+        self.replan = Scope()
+        self.queued: dict[Priority, list[int]] = defaultdict(list)
+        self.cache: dict[tuple[Any, ...], Any] = {}  # What the records at hand refer to. None: it does not exist.
+        self._after_flush: list[Callable[[], None]] = []
+        self._drafts: list[Draft] = []
+        self._withheld: Counter[str | None] = Counter()
+
+    def preload(self, model: type[Referenced], refs: Iterable[str]) -> None:
+        if wanted := {ref for ref in refs if (model, ref) not in self.cache}:
+            self.cache |= dict.fromkeys((model, ref) for ref in wanted)
+            found = db.session.scalars(select(model).where(among(model.ref, wanted)))
+            self.cache |= {(model, row.ref): row for row in found}
+
+    def find(self, model: type[R], ref: str) -> R | None:
+        if (model, ref) not in self.cache:
+            self.preload(model, [ref])
+        found: R | None = self.cache[model, ref]
+        return found
+
+    def require(self, model: type[R], ref: str, field: str) -> R:
+        if found := self.find(model, ref):
+            return found
+        raise Refused(f"there is no {model.__name__.lower()} with the ref {ref!r}", field=field)
+
+    def save(
+        self, model: type[R], ref: str, values: Mapping[str, Any], **defaults: Any
+    ) -> tuple[R, dict[str, Any] | None]:
+        """Create or update. Gives the earlier values of what changed, or None if it is new.
+
+        A default of `...` marks a value that creating needs.
+        """
+        if row := self.find(model, ref):
+            return row, self.update(row, values)
+        values = {**defaults, **values}
+        for name, value in values.items():
+            if value is ...:
+                raise Refused(f"is required for a new {model.__name__.lower()}", field=name)
+        self.cache[model, ref] = row = model(ref=ref, **values)
+        db.session.add(row)
+        self.report.new += 1
+        return row, None
+
+    def update(self, row: object, values: Mapping[str, Any]) -> dict[str, Any]:
+        earlier = {name: getattr(row, name) for name, value in values.items() if getattr(row, name) != value}
+        for name in earlier:
+            setattr(row, name, values[name])
+        self.count(changed=bool(earlier))
+        return earlier
+
+    def count(self, *, changed: bool) -> None:
+        self.report.changed += changed
+        self.report.unchanged += not changed
+
+    def after_flush(self, action: Callable[[], None]) -> None:
+        """For what needs the ids of new rows."""
+        self._after_flush.append(action)
+
+    def tell(self, draft: Draft) -> None:
+        """Cause this immediate mail, unless the change is saved without notifying."""
+        if self.notify:
+            self.send(draft)
+        else:
+            self.withhold(draft.topic or draft.recipient, 1)
+
+    def send(self, draft: Draft) -> None:
+        self._drafts.append(draft)
+        self.report.mails += bool(draft.to_address and not draft.stop)
+
+    def withhold(self, about: str | None, number: int) -> None:
+        self._withheld[about] += number
+        self.report.withheld += number
+
+    def flush(self) -> None:
+        db.session.flush()
+        actions, self._after_flush = self._after_flush, []
+        for action in actions:
+            action()
+        self.store_mail()
+
+    def store_mail(self) -> None:
+        priority = Priority.FAN_OUT if self.report.mails > FEW else Priority.IMMEDIATE
+        self.queued[priority] += drafts.add(self._drafts, priority)
+        self._drafts.clear()
+
+    def record_withheld(self) -> None:
+        for about, number in self._withheld.items():
+            detail = f"{number:,} {'mail was' if number == 1 else 'mails were'} not sent"
+            audit.record(self.actor.name, "saved without notifying", detail, about=about)

@@ -1,0 +1,42 @@
+"""Reading records from JSON Lines."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TextIO
+
+from pydantic_core import from_json
+
+from webapp.errors import Refused
+from webapp.records.apply import Placed
+
+LONGEST_LINE = 30_000_000  # Room for a document of 20 MB, in base64.
+
+
+@contextmanager
+def spooled(file: TextIO) -> Iterator[TextIO]:
+    """All of the input, read before the database is locked, so that a slow pipe holds nobody up."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as copy:
+        try:
+            shutil.copyfileobj(file, copy)
+        except UnicodeError:
+            raise Refused("the file is not UTF-8 text; save it as UTF-8") from None
+        copy.seek(0)
+        yield copy
+
+
+def read(file: TextIO) -> Iterator[Placed]:
+    for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), ""), 1):
+        if len(line) > LONGEST_LINE:
+            raise Refused(f"is longer than {LONGEST_LINE:,} characters", where=f"line {number}")
+        if line.strip():
+            yield f"line {number}", _decoded(line)
+
+
+def _decoded(line: str) -> object:
+    try:
+        return from_json(line.strip(), allow_inf_nan=False)
+    except ValueError as error:
+        return Refused(f"is not JSON ({str(error).replace('line 1 ', '')}); write one whole record on each line")

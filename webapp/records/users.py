@@ -1,0 +1,65 @@
+"""Records of users."""
+
+from sqlalchemy import func, select
+
+from webapp import audit, fields
+from webapp.accounts.models import Role, User
+from webapp.accounts.permissions import ADMIN
+from webapp.db import db
+from webapp.errors import Refused
+from webapp.records.base import Record
+from webapp.records.change import Change
+
+
+class UserRecord(Record):
+    type_name = "user"
+    needs = ("users",)
+    refs = {"ref": User}
+
+    ref: fields.Ref
+    name: fields.Line = ""
+    email: fields.Address = ""
+    role: fields.Title = ""
+    active: bool = True
+    timezone: fields.OptionalZone = None
+    language: fields.OptionalLanguage = None
+    digest: bool = False
+
+    def apply(self, change: Change) -> None:
+        values = self.given()
+        if "email" in values:
+            values["email"] = self._free_address()
+        if "role" in values:
+            values["role"] = role_named(self.role)
+        if existing := change.find(User, self.ref):
+            _keep_an_admin(existing, values.get("role", existing.role), values.get("active", existing.active))
+        user, earlier = change.save(User, self.ref, values, email=..., role=..., active=True)
+        change.flush()
+        if earlier and earlier.keys() & {"active", "email"}:
+            user.end_sessions()
+        if earlier is None or earlier.keys() & {"active", "email", "role"}:
+            detail = f"{user.email}: {user.role.name}, {'active' if user.active else 'inactive'}"
+            audit.record(change.actor.name, "user changed" if earlier else "user created", detail)
+
+    def _free_address(self) -> str:
+        address = self.email.lower()
+        if other := db.session.scalar(select(User.ref).where(User.email == address, User.ref != self.ref)):
+            raise Refused(f"{address} already belongs to a user (ref {other!r})", field="email")
+        return address
+
+
+def role_named(name: str) -> Role:
+    roles = {role.name.lower(): role for role in db.session.scalars(select(Role).order_by(Role.id))}
+    if name.lower() not in roles:
+        raise Refused(f"there is no role {name!r}; there are {', '.join(roles)}", field="role")
+    return roles[name.lower()]
+
+
+def _keep_an_admin(user: User, role: Role, active: bool) -> None:
+    if not (user.active and user.role.name == ADMIN) or (active and role.name == ADMIN):
+        return
+    others = (
+        select(func.count()).select_from(User).join(Role).where(Role.name == ADMIN, User.active, User.id != user.id)
+    )
+    if not db.session.scalar(others):
+        raise Refused("this is the last active admin; make another first", field="role" if active else "active")
