@@ -1,13 +1,22 @@
-"""Writing many rows at once."""
+"""Writing many rows at once.
+
+PostgreSQL is sent them as one JSON document that it unpacks, which costs a fraction of binding each value.
+SQLite runs in this process, where binding is cheap.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, bindparam, insert, update
+import sqlalchemy as sa
+from pydantic_core import to_json
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
-from webapp.db.base import AnyRow, db
+from webapp.db.base import AnyRow, UtcTime, db
 
 T = TypeVar("T")
 Values = Mapping[str, Any]
@@ -19,35 +28,110 @@ def chunks(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
         yield chunk
 
 
-def among(column: Any, values: Iterable[Any]) -> ColumnElement[bool]:
-    """`column IN values`, for a list made by the program."""
-    condition: ColumnElement[bool] = column.in_(list(values))
-    return condition
+def among(column: Any, values: Iterable[Any]) -> sa.ColumnElement[bool]:
+    """`column IN values`, as one parameter however many they are."""
+    listed = list(values)
+    if listed and isinstance(listed[0], bytes):  # JSON cannot carry these.
+        condition: sa.ColumnElement[bool] = column.in_(listed)
+        return condition
+    return among_parameter(column, sa.bindparam(None, as_parameter(listed), sa.Text))
+
+
+def among_parameter(column: Any, parameter: sa.BindParameter[str]) -> sa.ColumnElement[bool]:
+    """For a statement that is built once. Its parameter's value comes from `as_parameter`."""
+    return _Among(column, parameter).as_comparison(1, 2)
+
+
+def as_parameter(values: Sequence[int | str]) -> str:
+    return to_json(values).decode()
+
+
+class _Among(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_Among, "sqlite")
+def _among_in_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{column} IN (SELECT value FROM json_each({values}))"
+
+
+@compiles(_Among, "postgresql")
+def _among_in_postgresql(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    kind = "bigint" if isinstance(next(iter(element.clauses)).type, sa.Integer) else "text"
+    return f"{column} = ANY(ARRAY(SELECT json_array_elements_text({values}::json)::{kind}))"
 
 
 def insert_many(model: Any, rows: Sequence[Values]) -> None:
     if rows:
-        db.session.execute(insert(model.__table__), rows)
-
-
-def upsert(model: Any) -> postgresql.Insert | sqlite.Insert:
-    """An INSERT that can say what to do on a conflict."""
-    dialect = sqlite if db.engine.name == "sqlite" else postgresql
-    statement: postgresql.Insert | sqlite.Insert = dialect.insert(model.__table__)
-    return statement
+        _insert(model.__table__, rows, ())
 
 
 def insert_new(model: Any, rows: Sequence[Values], *returning: Any) -> Sequence[AnyRow]:
     """Insert the rows that break no unique constraint, and give these columns of them."""
-    if not rows:
-        return []
-    statement = upsert(model).on_conflict_do_nothing().returning(*returning)
-    return db.session.execute(statement, rows).all()
+    return _insert(model.__table__, rows, tuple(column.key for column in returning)).all() if rows else []
 
 
-def update_many(model: Any, rows: Sequence[Values], *conditions: ColumnElement[bool]) -> None:
+def upsert(model: Any) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that can say what to do on a conflict."""
+    return _DIALECTS[db.engine.name].insert(model.__table__)  # type: ignore[no-any-return]
+
+
+def update_many(model: Any, rows: Sequence[Values], *conditions: sa.ColumnElement[bool]) -> None:
     """Give each row, named by its `id`, its own values. All must name the same columns."""
-    if rows:
-        table = model.__table__
+    if not rows:
+        return
+    table, connection = model.__table__, db.session.connection()
+    statement = sa.update(table).where(*conditions)
+    if connection.dialect.name == "sqlite":
         renamed = [{("row_id" if name == "id" else name): value for name, value in row.items()} for row in rows]
-        db.session.execute(update(table).where(table.c.id == bindparam("row_id"), *conditions), renamed)
+        connection.execute(statement.where(table.c.id == sa.bindparam("row_id")), renamed)
+        return
+    given = _unpacked(table, tuple(rows[0]))
+    statement = statement.where(among(table.c.id, (row["id"] for row in rows)), table.c.id == given.pop("id"))
+    connection.execute(statement.values(given), _packed(rows))
+
+
+_DIALECTS: dict[str, Any] = {"sqlite": sqlite, "postgresql": postgresql}
+
+
+def _insert(table: sa.Table, rows: Sequence[Values], returning: tuple[str, ...]) -> sa.CursorResult[Any]:
+    connection = db.session.connection()
+    statement = _insert_statement(connection.dialect.name, table, tuple(rows[0]), returning)
+    return connection.execute(statement, rows if connection.dialect.name == "sqlite" else _packed(rows))
+
+
+@cache
+def _insert_statement(dialect: str, table: sa.Table, names: tuple[str, ...], returning: tuple[str, ...]) -> Any:
+    statement = _DIALECTS[dialect].insert(table)
+    if dialect == "postgresql":
+        statement = statement.from_select(names, sa.select(*_unpacked(table, names).values()))
+    if returning:
+        return statement.on_conflict_do_nothing().returning(*(table.c[name] for name in returning))
+    return statement
+
+
+def _packed(rows: Sequence[Values]) -> dict[str, str]:
+    return {"packed_rows": to_json(rows, bytes_mode="hex").decode()}
+
+
+def _unpacked(table: sa.Table, names: tuple[str, ...]) -> dict[str, Any]:
+    """Each named column of the packed rows, as the table stores it."""
+    types = {name: table.c[name].type for name in names}
+    in_json = [sa.column(name, _type_in_json(kind)) for name, kind in types.items()]
+    document = sa.cast(sa.bindparam("packed_rows", type_=sa.Text), sa.JSON)
+    rows = sa.func.json_to_recordset(document).table_valued(*in_json).render_derived(with_types=True)
+    return {name: _as_stored(rows.c[name], kind) for name, kind in types.items()}
+
+
+def _type_in_json(kind: Any) -> Any:
+    if isinstance(kind, UtcTime):
+        return sa.DateTime(timezone=True)
+    return sa.Text() if isinstance(kind, sa.LargeBinary) else kind
+
+
+def _as_stored(column: Any, kind: Any) -> Any:
+    if isinstance(kind, UtcTime):
+        return sa.func.timezone("UTC", column)
+    return sa.func.decode(column, "hex") if isinstance(kind, sa.LargeBinary) else column

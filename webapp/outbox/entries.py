@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import delete, select, tuple_, update
+from sqlalchemy import Text, bindparam, delete, select, tuple_, update
 
 from webapp.db import db
-from webapp.db.bulk import among, insert_many
+from webapp.db.bulk import among_parameter, as_parameter, insert_many
 from webapp.mail.delivery import Cause, Result, Verdict
 from webapp.outbox import bcc, blocks, drafts, gate, states
 from webapp.outbox.kinds import KINDS, Mail, Stop, standard_policy
@@ -16,6 +16,11 @@ from webapp.outbox.models import Attempt, Note, Notification, Outcome, Priority,
 from webapp.outbox.parcels import Ending, Parcel
 
 _N = Notification.__table__.c
+_WRITE = (
+    update(_N.id.table)
+    .where(among_parameter(_N.id, bindparam("ids", type_=Text)), _N.claim == bindparam("held"))
+    .returning(_N.id)
+)
 TWO_COPIES = "An earlier attempt was unconfirmed, so two copies may have arrived. Both have the same Message-ID."
 
 
@@ -60,8 +65,8 @@ def _write(changes: Iterable[tuple[Mail, states.Columns]]) -> set[int]:
         groups[mail.claim, tuple(columns.items())].append(mail.id)
     written: set[int] = set()
     for (claim, values), ids in groups.items():
-        statement = update(_N.id.table).where(among(_N.id, ids), _N.claim == claim).returning(_N.id)
-        written.update(db.session.scalars(statement, dict(values)))
+        parameters = dict(values, ids=as_parameter(ids), held=claim)
+        written.update(db.session.connection().scalars(_WRITE, parameters).all())
     return written
 
 
