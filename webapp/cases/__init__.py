@@ -1,0 +1,1 @@
+"""The rules for cases: who is told what, and when."""

@@ -1,0 +1,86 @@
+"""Case mail as kinds of notification: the ten events, a new link for the client, and the digest."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import select
+
+from webapp.cases import digest, letters, rules
+from webapp.cases.models import DigestLine, Side
+from webapp.cases.recipients import Recipient
+from webapp.cases.stories import Story
+from webapp.cases.validity import Review
+from webapp.db import db
+from webapp.db.bulk import among
+from webapp.outbox.kinds import Check, Kind, Letter, Mail, RetryRule, Stop, declare
+from webapp.settings import Settings, Site
+
+_EXCERPT = 1000
+_DIGEST_VARIABLES = {
+    "count": "How many entries it carries",
+    "cases": "The cases, each with title, number, status, due, link and entries; "
+    "an entry has event, when, by, text and new_status",
+}
+
+
+def policy(settings: Settings) -> RetryRule:
+    waits, batch = settings.case_retry_minutes, settings.case_retry_batch
+    return RetryRule(settings.case_attempts, waits, batch, batch_limits_first_attempts=False)
+
+
+def _review(mails: Sequence[Mail], site: Site) -> Check:
+    review = Review((mail.payload["entry"] for mail in mails), site)
+
+    def check(mail: Mail) -> Letter | Stop:
+        found = review.judge(mail.payload["entry"], mail.recipient, resent=bool(mail.resend_of_id))
+        return found if isinstance(found, Stop) else letters.letter(*found, site, review.now)
+
+    return check
+
+
+def _review_digests(mails: Sequence[Mail], site: Site) -> Check:
+    query = select(DigestLine).where(among(DigestLine.digest_id, {mail.payload["digest"] for mail in mails}))
+    lines = defaultdict(list)
+    for line in db.session.scalars(query.where(~DigestLine.left_out).order_by(DigestLine.entry_id)):
+        lines[line.digest_id].append(line)
+    review = Review((line.entry_id for some in lines.values() for line in some), site)
+
+    def check(mail: Mail) -> Letter | Stop:
+        resent = bool(mail.resend_of_id)
+        found = {
+            line.notification_id: review.judge(line.entry_id, mail.recipient, resent=resent)
+            for line in lines[mail.payload["digest"]]
+        }
+        # Only a worker's own check is evidence: a look at a digest that has gone must not rewrite what it carried.
+        if mail.claim and not resent:
+            digest.leave_out({one: stop for one, stop in found.items() if isinstance(stop, Stop)})
+        if not (valid := [each for each in found.values() if not isinstance(each, Stop)]):
+            return Stop("Nothing in the digest is still true and still for this recipient.", cause="no longer true")
+        return _digest_letter([story for story, _ in valid], valid[0][1], site)
+
+    return check
+
+
+def _digest_letter(told: Sequence[Story], to: Recipient, site: Site) -> Letter:
+    cases: dict[int, dict[str, Any]] = {}
+    for story in told:
+        values = letters.values(story, to, site)
+        head = {name: values[name] for name in ("title", "number", "status", "due", "link")}
+        text = values.get("text", "")
+        line = {name: values.get(name) for name in ("when", "by", "new_status")}
+        line["event"] = story.entry.kind.removeprefix("case.")
+        line["text"] = text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"
+        cases.setdefault(story.case.id, {**head, "entries": []})["entries"].append(line)
+    return Letter(to.name, to.address, {"count": len(told), "cases": list(cases.values())}, to.language)
+
+
+def _declare(name: str, label: str, sides: Iterable[Side]) -> None:
+    variables: dict[str | None, dict[str, str]] = {str(side): letters.variables(name, side) for side in sides}
+    declare(Kind(name, label, _review, variables, policy, once=name in rules.REMINDERS))
+
+
+for _name, _row in rules.TABLE.items():
+    _declare(_name, _row.label, _row.cells)
+_declare(rules.LINK, "New link for a client", [Side.CLIENT])
+declare(Kind(rules.DIGEST, "Daily case digest", _review_digests, {None: _DIGEST_VARIABLES}, policy))

@@ -1,0 +1,93 @@
+"""Records of cases."""
+
+from datetime import date
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from webapp import fields
+from webapp.accounts.models import User
+from webapp.cases import reminders, rules, statuses
+from webapp.cases.models import Case
+from webapp.cases.recipients import client_of
+from webapp.cases.trail import Happening
+from webapp.people.models import Person
+from webapp.records import case_trail
+from webapp.records.base import Record
+from webapp.records.change import Change
+
+_EVENTS = {
+    rules.STATUS_CHANGED: ("status",),
+    rules.UPDATED: ("title", "due", "staff"),
+    rules.EDITED: ("client", "contact_email"),
+}
+
+
+def _day(value: object) -> date:
+    try:
+        day = value if type(value) is date else date.fromisoformat(value.strip())  # type: ignore[attr-defined]
+    except (ValueError, AttributeError):
+        raise ValueError(f"{str(value)[:80]!r} is not a date; write it as 2027-06-01") from None
+    if not 1900 <= day.year <= 2999:
+        raise ValueError("must be in the years 1900 to 2999")
+    return day
+
+
+class CaseRecord(Record):
+    type_name = "case"
+    needs = ("cases",)
+    refs = {"ref": Case, "client": Person, "staff": User}
+
+    ref: fields.Ref
+    title: fields.Title = ""
+    status: fields.Title = ""
+    due: Annotated[Annotated[date, BeforeValidator(_day)] | None, fields.OrNone] = None
+    client: fields.OptionalRef = None
+    contact_email: fields.OptionalAddress = None
+    staff: Annotated[list[fields.Ref], Field(max_length=100)] = Field(default_factory=list)
+
+    def apply(self, change: Change) -> None:
+        values = self._values(change)
+        if case := change.find(Case, self.ref):
+            _update(case, values, change)
+            return
+        defaults = {"title": ..., "status": statuses.first(change.settings), "created_at": change.now, "clients": 0}
+        case, _ = change.save(Case, self.ref, values, **defaults)
+        _follow_status(case, change)
+        case_trail.log(change, Happening(rules.CREATED, case, detail={"status": [None, case.status]}))
+
+    def _values(self, change: Change) -> dict[str, Any]:
+        values = self.given()
+        if "status" in values:
+            values["status"] = statuses.named(self.status, change.settings)
+        if self.client:
+            values["client"] = change.require(Person, self.client, "client")
+        if "staff" in values:
+            values["staff"] = {change.require(User, ref, "staff") for ref in self.staff}
+        return values
+
+
+def _update(case: Case, values: dict[str, Any], change: Change) -> None:
+    before = {name: _shown(getattr(case, name)) for name in values}
+    client = client_of(case), client_of(case).address
+    earlier = change.update(case, values)
+    if client != (client_of(case), client_of(case).address):
+        case.clients += 1
+    if earlier.keys() & {"status", "due", "staff"}:
+        _follow_status(case, change)
+    for kind, names in _EVENTS.items():
+        if detail := {name: [before[name], _shown(values[name])] for name in names if name in earlier}:
+            case_trail.log(change, Happening(kind, case, detail=detail))
+    if "staff" in earlier:
+        case_trail.reassigned(change, case)
+
+
+def _follow_status(case: Case, change: Change) -> None:
+    case.outstanding = case.status in change.settings.case_outstanding_statuses
+    reminders.watch(case)
+
+
+def _shown(value: object) -> str | None:
+    if isinstance(value, set):
+        return ", ".join(sorted(user.label for user in value))
+    return value.label if isinstance(value, Person) else None if value is None else str(value)
