@@ -12,8 +12,11 @@ from webapp.settings.store import SettingsRow
 
 # Importing these declares their tables, kinds of notification, types of record and chores.
 _DECLARING = (
+    "cases.kinds",
     "notices.trial",
     "outbox.leases",
+    "records.case_items",
+    "records.cases",
     "records.deferred",
     "records.events",
     "records.people",

@@ -9,6 +9,7 @@ from enum import StrEnum
 from sqlalchemy import or_, update
 
 from webapp import clock, settings
+from webapp.cases import reminders as case_reminders
 from webapp.db import db
 from webapp.jobs import run_log, window
 from webapp.jobs.models import Run, Task, the_task
@@ -116,7 +117,7 @@ class Running:
 
 def plan_reminders(site: Site, now: datetime) -> bool:
     """Plan the reminders that depend on today's date. True if there are more than one run looks at."""
-    return False
+    return case_reminders.plan(site.settings, now)
 
 
 def show_due_as_queued() -> None:

@@ -124,7 +124,9 @@ class DocumentRecord(ItemRecord):
         if "content" not in self.model_fields_set:
             self.file(values, change)
             return
-        values["size"], values["sha256"] = (None, None) if data is None else (len(data), hashlib.sha256(data).hexdigest())
+        values["size"], values["sha256"] = (
+            (None, None) if data is None else (len(data), hashlib.sha256(data).hexdigest())
+        )
         document, changed = self.file(values, change)
         if changed:
             change.after_flush(lambda: _store(document.id, data))

@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 from webapp import audit, fields
 from webapp.events.models import Event
+from webapp.records import case_trail
 from webapp.records.base import Record
 from webapp.records.change import Change
 from webapp.records.events import events_where, watching
@@ -27,6 +28,7 @@ class SettingsRecord(Record):
         change.settings_saved = True
         if not changed:
             return
+        case_trail.settings_changing(change, old, new, changed)
         moves_events = "timezone" in changed or "all_day_time" in changed
         with watching(events_where(Event.timezone.is_(None) | Event.all_day, change) if moves_events else [], change):
             store.save(new)

@@ -7,6 +7,7 @@ from webapp.accounts.models import Role, User
 from webapp.accounts.permissions import ADMIN
 from webapp.db import db
 from webapp.errors import Refused
+from webapp.records import case_trail
 from webapp.records.base import Record
 from webapp.records.change import Change
 
@@ -40,6 +41,8 @@ class UserRecord(Record):
         if earlier is None or earlier.keys() & {"active", "email", "role"}:
             detail = f"{user.email}: {user.role.name}, {'active' if user.active else 'inactive'}"
             audit.record(change.actor.name, "user changed" if earlier else "user created", detail)
+        if earlier is None or earlier.keys() & {"active", "role"}:
+            case_trail.user_changed(change, user, was_admin=(earlier or {}).get("role", user.role).name == ADMIN)
 
     def _free_address(self) -> str:
         address = self.email.lower()

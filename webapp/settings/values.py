@@ -14,6 +14,13 @@ def _wall_clock(value: time) -> time:
     return value
 
 
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len({name.casefold() for name in names}) < len(names):
+        raise ValueError("lists a status twice")
+    return names
+
+
+Statuses = Annotated[tuple[fields.Title, ...], Field(min_length=1, max_length=50), AfterValidator(_distinct)]
 Attempts = Annotated[int, Field(ge=1, le=50)]
 Batch = Annotated[int, Field(ge=1, le=100_000)]
 Waits = Annotated[tuple[Annotated[int, Field(ge=1, le=43_200)], ...], Field(min_length=1, max_length=50)]
@@ -54,3 +61,11 @@ class Settings(BaseModel):
     case_attempts: Attempts = 3
     case_retry_minutes: Waits = (15, 60)
     case_retry_batch: Batch = 25
+    case_outstanding_statuses: Statuses = ("open", "in progress", "waiting")
+    case_closed_statuses: Statuses = ("completed", "closed", "cancelled", "rejected")
+    case_mail_off: Annotated[tuple[fields.Title, ...], Field(max_length=50)] = ()  # Such as "case.created.client".
+    case_due_days: Annotated[int, Field(ge=0, le=365)] = 3
+    case_overdue_repeat_days: Annotated[int, Field(ge=0, le=365)] = 0
+    case_scan_size: Batch = 250
+    case_link_days: Annotated[int, Field(ge=1, le=365)] = 30
+    case_digest_time: Annotated[time, AfterValidator(_wall_clock)] = time(8)
