@@ -274,6 +274,29 @@ def _tables() -> None:
     op.create_index(op.f("ix_attempts_at"), "attempts", ["at"], unique=False)
     op.create_index(op.f("ix_attempts_notification_id"), "attempts", ["notification_id"], unique=False)
     op.create_table(
+        "cases",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("ref", sa.Text(), nullable=False),
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("outstanding", sa.Boolean(), nullable=False),
+        sa.Column("due", sa.Date(), nullable=True),
+        sa.Column("client_id", sa.Integer(), nullable=True),
+        sa.Column("contact_email", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("clients", sa.Integer(), nullable=False),
+        sa.Column("look_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["client_id"], ["people.id"], name=op.f("fk_cases_client_id"), ondelete="SET NULL"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_cases")),
+        sa.UniqueConstraint("ref", name=op.f("uq_cases_ref")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_cases_client_id"), "cases", ["client_id"], unique=False)
+    op.create_index(op.f("ix_cases_look_at_due"), "cases", ["look_at", "due"], unique=False)
+    op.create_index(op.f("ix_cases_outstanding_due_id"), "cases", ["outstanding", "due", "id"], unique=False)
+    op.create_index(op.f("ix_cases_status"), "cases", ["status"], unique=False)
+    op.create_table(
         "events",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("ref", sa.Text(), nullable=False),
@@ -363,6 +386,112 @@ def _tables() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "case_activities",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("ref", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("case_id", sa.Integer(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("visible", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("showings", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("fk_case_activities_case_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_case_activities")),
+        sa.UniqueConstraint("ref", name=op.f("uq_case_activities_ref")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_case_activities_case_id"), "case_activities", ["case_id"], unique=False)
+    op.create_table(
+        "case_digests",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("user_id", sa.Integer(), nullable=False),
+        sa.Column("notification_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_case_digests_user_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_case_digests")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_case_digests_notification_id"), "case_digests", ["notification_id"], unique=False)
+    op.create_index(op.f("ix_case_digests_user_id"), "case_digests", ["user_id"], unique=False)
+    op.create_table(
+        "case_documents",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("ref", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=True),
+        sa.Column("sha256", sa.Text(), nullable=True),
+        sa.Column("case_id", sa.Integer(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("visible", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("showings", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("fk_case_documents_case_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_case_documents")),
+        sa.UniqueConstraint("ref", name=op.f("uq_case_documents_ref")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_case_documents_case_id"), "case_documents", ["case_id"], unique=False)
+    op.create_table(
+        "case_entries",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("case_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Integer(), nullable=True),
+        sa.Column("item_type", sa.Text(), nullable=True),
+        sa.Column("item_id", sa.Integer(), nullable=True),
+        sa.Column("detail", sa.JSON(), nullable=False),
+        sa.Column("untold", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("fk_case_entries_case_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_case_entries")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_case_entries_case_id_id"), "case_entries", ["case_id", "id"], unique=False)
+    op.create_table(
+        "case_messages",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("ref", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("case_id", sa.Integer(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("visible", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("showings", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("fk_case_messages_case_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_case_messages")),
+        sa.UniqueConstraint("ref", name=op.f("uq_case_messages_ref")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_case_messages_case_id"), "case_messages", ["case_id"], unique=False)
+    op.create_table(
+        "case_staff",
+        sa.Column("case_id", sa.Integer(), nullable=False),
+        sa.Column("user_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("fk_case_staff_case_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_case_staff_user_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("case_id", "user_id", name=op.f("pk_case_staff")),
+    )
+    op.create_index(op.f("ix_case_staff_user_id_case_id"), "case_staff", ["user_id", "case_id"], unique=False)
+    op.create_table(
+        "case_tasks",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("ref", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("client_action", sa.Boolean(), nullable=False),
+        sa.Column("done", sa.Boolean(), nullable=False),
+        sa.Column("case_id", sa.Integer(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("visible", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("showings", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("fk_case_tasks_case_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_case_tasks")),
+        sa.UniqueConstraint("ref", name=op.f("uq_case_tasks_ref")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_case_tasks_case_id"), "case_tasks", ["case_id"], unique=False)
+    op.create_table(
         "registrations",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("event_id", sa.Integer(), nullable=False),
@@ -383,6 +512,36 @@ def _tables() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_registrations_person_id"), "registrations", ["person_id"], unique=False)
+    op.create_table(
+        "case_digest_lines",
+        sa.Column(
+            "notification_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False
+        ),
+        sa.Column("digest_id", sa.Integer(), nullable=False),
+        sa.Column("entry_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("left_out", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["digest_id"], ["case_digests.id"], name=op.f("fk_case_digest_lines_digest_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["entry_id"], ["case_entries.id"], name=op.f("fk_case_digest_lines_entry_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("notification_id", name=op.f("pk_case_digest_lines")),
+    )
+    op.create_index(op.f("ix_case_digest_lines_digest_id"), "case_digest_lines", ["digest_id"], unique=False)
+    op.create_index(op.f("ix_case_digest_lines_entry_id"), "case_digest_lines", ["entry_id"], unique=False)
+    op.create_table(
+        "case_document_contents",
+        sa.Column("document_id", sa.Integer(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["document_id"],
+            ["case_documents.id"],
+            name=op.f("fk_case_document_contents_document_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("document_id", name=op.f("pk_case_document_contents")),
+    )
 
 
 def _first_rows() -> None:
