@@ -3,6 +3,8 @@ from hypothesis import HealthCheck, settings
 pytest_plugins = [
     "tests.support.services",
     "tests.support.office",
+    "tests.support.web",
+    "tests.support.browser",
 ]
 
 settings.register_profile(

@@ -47,20 +47,27 @@ def live_workers(now: datetime) -> int:
     return db.session.scalar(select(func.count()).where(Heartbeat.at > now - _SILENT_FOR)) or 0
 
 
+def missing_worker(now: datetime) -> State | None:
+    """Set unless a worker is alive or `postbook tick` does its job."""
+    if live_workers(now):
+        return None
+    ticked = run_log.latest(runs.COMMAND)
+    return None if ticked and ticked.started_at > now - the_task().interval - _GRACE else _NO_WORKER
+
+
 def task_status() -> TaskStatus:
     now, chosen, task = clock.now(), settings.current(), the_task()
     firings, redis_trouble = _firings()
     workers, last = live_workers(now), run_log.latest()
     late = now - task.interval - _GRACE
-    by_cron = (ticked := run_log.latest(runs.COMMAND)) is not None and ticked.started_at > late
     found = [
         redis_trouble,
         _off(chosen),
-        None if workers or by_cron else _NO_WORKER,
+        missing_worker(now),
         _failing(now),
         None if chosen.profile == "manual" else _behind(last, late),
     ]
-    how = "It is being run by postbook tick." if by_cron and not workers else f"Every {task.interval_minutes} minutes."
+    how = f"Every {task.interval_minutes} minutes." if workers else "It is being run by postbook tick."
     return TaskStatus(
         states=[state for state in found if state] or [State("active", "Active", how)],
         parts_off=_parts_off(chosen),

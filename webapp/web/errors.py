@@ -1,0 +1,70 @@
+"""The pages that say what went wrong."""
+
+import logging
+
+from flask import Flask, jsonify, make_response, render_template, request
+from flask_wtf.csrf import CSRFError
+from sqlalchemy import exc
+from werkzeug import Response
+from werkzeug.exceptions import HTTPException
+
+from webapp.db import db
+from webapp.errors import Forbidden, Refused
+from webapp.web.display import sentence
+
+log = logging.getLogger(__name__)
+_WORDS = {
+    400: ("That could not be done", "The request is incomplete or malformed."),
+    403: ("Not allowed", "You may not open this page."),
+    404: ("Not found", "There is no such page. What it showed may have been removed."),
+    405: ("Not possible here", "This address does not take that kind of request. Use the button on its page."),
+    413: ("Too large", "The request is too large."),
+    429: ("Too many attempts", "Wait a little, then try again."),
+    500: ("Something went wrong", "The fault is in the server's log. Check whether your change was saved."),
+    503: ("The database is away", "Postbook cannot reach its database. Try again in a moment."),
+}
+
+
+def install(app: Flask) -> None:
+    app.register_error_handler(HTTPException, _http_error)
+    app.register_error_handler(CSRFError, _expired_form)
+    app.register_error_handler(Refused, _refusal)
+    app.register_error_handler(exc.OperationalError, _database_away)
+    app.register_error_handler(exc.TimeoutError, _database_away)
+
+
+def _http_error(error: HTTPException) -> Response:
+    message = vars(error).get("description")
+    if error.code == 413 and not message:
+        message = f"The most that this page takes is {(request.max_content_length or 0) / 2**20:,.3g} MB."
+    response = _page(error.code or 500, message or (None if error.code in _WORDS else error.description))
+    response.headers.extend((name, value) for name, value in error.get_headers() if name != "Content-Type")
+    return response
+
+
+def _expired_form(_error: CSRFError) -> Response:
+    return _page(400, "This form has expired, so nothing was changed. Go back, reload the page and try again.")
+
+
+def _refusal(refusal: Refused) -> Response:
+    return _page(403 if isinstance(refusal, Forbidden) else 400, sentence(str(refusal)))
+
+
+def _database_away(error: exc.SQLAlchemyError) -> Response:
+    log.error("The database cannot be used: %s", getattr(error, "orig", error))
+    return _page(503, None)
+
+
+def _page(status: int, message: str | None) -> Response:
+    db.session.rollback()
+    title, usual = _WORDS.get(status, _WORDS[400])
+    if request.path.startswith("/api/"):
+        return make_response(jsonify(error=message or usual), status)
+    values = {"status": status, "title": title, "message": message or usual}
+    try:
+        # The full layout reads the database, which may be the very thing that failed.
+        return make_response(render_template("error.html", plain=status >= 500, **values), status)
+    except exc.SQLAlchemyError as error:
+        if status >= 500:
+            raise
+        return _database_away(error)
