@@ -22,10 +22,10 @@ class Form(FlaskForm):
     """Records check the values, so a form needs few validators. The first two methods only add types."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+        super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]
 
     def validate_on_submit(self, extra_validators: Any = None) -> bool:
-        return bool(super().validate_on_submit(extra_validators))
+        return bool(super().validate_on_submit(extra_validators))  # type: ignore[no-untyped-call]
 
     def values(self, *without: str) -> dict[str, Any]:
         return {name: value for name, value in self.data.items() if name not in ("csrf_token", *without)}
