@@ -1,6 +1,7 @@
 """The checked values that records and settings share, with messages for the people who type them."""
 
 import re
+import reprlib
 from email.utils import parseaddr
 from functools import cache, lru_cache
 from typing import Annotated, Any
@@ -84,11 +85,18 @@ def _text_if_number(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+def _not_true_or_false(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
 def _blank_if_none(value: Any) -> Any:
     return "" if value is None else value
 
 
 OrNone = BeforeValidator(_none_if_blank)
+Whole = Annotated[int, BeforeValidator(_not_true_or_false)]
 OrBlank = BeforeValidator(_blank_if_none)
 _Short = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
 _Filled = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500)]
@@ -115,7 +123,7 @@ Sender = Annotated[Annotated[str, AfterValidator(lambda text: _address(parseaddr
 def refusal(error: ValidationError) -> Refused:
     """The first thing wrong, in plain words, with its field."""
     first = error.errors(include_url=False)[0]
-    field = str(first["loc"][0]) if first["loc"] else None
+    field = _printable(str(first["loc"][0])[:80]) if first["loc"] else None
     match first["type"]:
         case "value_error":
             message = str(first["ctx"]["error"])
@@ -126,8 +134,17 @@ def refusal(error: ValidationError) -> Refused:
         case "string_too_long":
             message = f"is longer than {first['ctx']['max_length']:,} characters"
         case _:
-            message = f"{first['msg'].replace('Input should', 'must')} (got {repr(first['input'])[:80]})"
+            message = f"{first['msg'].replace('Input should', 'must')} (got {quoted(first['input'])})"
     return Refused(message, field=field)
+
+
+def quoted(value: object) -> str:
+    """A value for a message: short, however long or deep it is."""
+    return repr(value[:80]) if isinstance(value, str) else reprlib.repr(value)[:80]
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() and text else repr(text)
 
 
 def checked(name: str, kind: Any, value: object) -> Any:

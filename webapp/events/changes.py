@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from webapp.events import attendees, letters, times
+from webapp.events import attendees, letters, times, unheard
 from webapp.events.attendees import Attendee
 from webapp.events.bookings import OVER
 from webapp.events.conditions import ACTIVE, NOT_CANCELLED, NOT_STARTED, STILL_BOOKED
@@ -57,9 +57,9 @@ def note_change(event: Event, before: Standing, now: datetime) -> News | None:
     event.revision += 1
     if event.has_started(now) or (event.cancelled and before.cancelled):
         return None
-    if event.cancelled:
-        return News(CANCELLED.name, event.id, f"Cancelled: {event.title}", {"revision": event.revision})
     payload = {"revision": event.revision, "reinstated": before.cancelled, **before.shown}
+    if event.cancelled:
+        return News(CANCELLED.name, event.id, f"Cancelled: {event.title}", payload)
     return News(CHANGED.name, event.id, f"Changed: {event.title}", payload)
 
 
@@ -73,22 +73,21 @@ def drafts(news: News, registration_ids: Sequence[int]) -> Iterator[Draft]:
 
 
 def _review_changed(mails: Sequence[Mail], site: Site) -> Check:
-    batch = letters.Batch(mails, site)
+    batch, known = letters.Batch(mails, site), unheard.last_known(mails)
 
     def check(mail: Mail, event: Event, attendee: Attendee) -> Letter | Stop:
         if event.cancelled:
             return NOT_CANCELLED.stop
         if event.has_started(batch.now):
             return NOT_STARTED.stop
-        if attendee.status == Booking.CANCELLED:
-            return STILL_BOOKED.stop
-        return _common_stop(mail, event, attendee) or _with_old_values(batch.letter(event, attendee), mail, event)
+        stop = _common_stop(mail, event, attendee)
+        return stop or _with_old_values(batch.letter(event, attendee), known[mail.id], event)
 
     return batch.checking(check)
 
 
-def _with_old_values(letter: Letter, mail: Mail, event: Event) -> Letter | Stop:
-    was, now = mail.payload, standing(event).shown
+def _with_old_values(letter: Letter, was: dict[str, Any], event: Event) -> Letter | Stop:
+    now = standing(event).shown
     if not was["reinstated"] and all(was[name] == value for name, value in now.items()):
         return Stop("The event has since been changed back.", cause="no longer true")
     old_when = ""
@@ -99,6 +98,7 @@ def _with_old_values(letter: Letter, mail: Mail, event: Event) -> Letter | Stop:
         **letter.values,
         "old_when": "" if old_when == letter.values["when"] else old_when,
         "old_venue": "" if was["venue"] == now["venue"] else was["venue"],
+        "reinstated": was["reinstated"],
     }
     return letter
 
@@ -118,9 +118,15 @@ def _review_cancelled(mails: Sequence[Mail], site: Site) -> Check:
 def _common_stop(mail: Mail, event: Event, attendee: Attendee) -> Stop | None:
     if not attendee.active:
         return ACTIVE.stop
+    if attendee.status == Booking.CANCELLED:
+        return STILL_BOOKED.stop
     return _SUPERSEDED if event.announced > mail.payload["revision"] and not mail.resend_of_id else None
 
 
-_OLD = {"old_when": "The earlier time, if that changed", "old_venue": "The earlier venue, if that changed"}
+_OLD = {
+    "old_when": "The earlier time, if that changed",
+    "old_venue": "The earlier venue, if that changed",
+    "reinstated": "True if the event was cancelled and now takes place after all",
+}
 CHANGED = declare(Kind("event.changed", "Event changed", _review_changed, {None: letters.VARIABLES | _OLD}))
 CANCELLED = declare(Kind("event.cancelled", "Event cancelled", _review_cancelled, {None: letters.VARIABLES}))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import date
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 from webapp import clock
 from webapp.db.bulk import among
@@ -100,8 +101,12 @@ def place_of(event: Event) -> str:
 
 
 def _their_time(event: Event, attendee: Attendee, language: str) -> str:
-    differs = attendee.timezone not in (None, event.zone) and not event.all_day
-    return when(event, attendee.timezone or event.zone, language) if differs else ""
+    if not attendee.timezone or event.all_day:
+        return ""
+    theirs, its = ZoneInfo(attendee.timezone), ZoneInfo(event.zone)
+    moments = filter(None, (event.starts_at, event.over_at))
+    differs = any(at.astimezone(theirs).utcoffset() != at.astimezone(its).utcoffset() for at in moments)
+    return when(event, attendee.timezone, language) if differs else ""
 
 
 def _calendar_status(event: Event, attendee: Attendee) -> Literal["confirmed", "tentative", "cancelled"]:

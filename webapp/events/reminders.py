@@ -1,7 +1,6 @@
 """The reminder as a kind of notification: what identifies one, and its check before sending."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import select
@@ -19,6 +18,7 @@ from webapp.settings import Site
 
 MOVED = Stop("The event has moved since this reminder was planned.", cause="event moved")
 SUPERSEDED = Stop("A later reminder was due by then, and only the last is sent.", cause="superseded")
+_N = Notification.__table__.c
 
 
 def identity(event: Event, definition: Definition) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def why_not(facts: Facts, planned_start: str | None) -> Stop | None:
 
 def _review(mails: Sequence[Mail], site: Site) -> Check:
     batch, definitions = letters.Batch(mails, site), all_definitions()
-    superseded = _superseded(mails, batch, definitions)
+    superseded = _superseded(mails, batch)
 
     def check(mail: Mail, event: Event, attendee: Attendee) -> Letter | Stop:
         facts = Facts(site.settings, event, definitions[mail.payload["definition"]], attendee, batch.now)
@@ -51,29 +51,28 @@ def _review(mails: Sequence[Mail], site: Site) -> Check:
     return batch.checking(check)
 
 
-def _superseded(mails: Sequence[Mail], batch: letters.Batch, definitions: dict[int, Definition]) -> set[int]:
+def _superseded(mails: Sequence[Mail], batch: letters.Batch) -> set[int]:
     """Those with a later reminder that is due too, or has gone. What a person asks for is sent regardless."""
-    passed = {event.id: _passed(event, definitions, batch.now) for event in batch.events.values()}
-    later: list[tuple[bytes, int]] = []
+    rivals: list[tuple[Mail, int, bytes]] = []
     for mail in mails:
         attendee = batch.attendees.get(mail.payload["registration"])
-        order = passed[attendee.event_id] if attendee and not (mail.requested_by or mail.resend_of_id) else []
-        if (own := mail.payload["definition"]) in order:
-            for other in order[order.index(own) + 1 :]:
-                later.append(
-                    (dedup_key(mail.kind, mail.topic, mail.recipient, mail.payload | {"definition": other}), mail.id)
-                )
-    if not later:
+        if attendee and not (mail.requested_by or mail.resend_of_id):
+            rivals += [
+                (mail, other, dedup_key(mail.kind, mail.topic, mail.recipient, mail.payload | {"definition": other}))
+                for other in batch.events[attendee.event_id].definition_ids
+                if other != mail.payload["definition"]
+            ]
+    if not rivals:
         return set()
-    query = select(Notification.dedup_key).where(among(Notification.dedup_key, {key for key, _ in later}))
-    existing = set(db.session.scalars(query.where(Notification.status != Status.CANCELLED)))
-    return {mail_id for key, mail_id in later if key in existing}
-
-
-def _passed(event: Event, definitions: dict[int, Definition], now: datetime) -> list[int]:
-    """The event's definitions whose time has come, earliest first."""
-    moments = ((times.reminder_time(event, definitions[chosen]), chosen) for chosen in event.definition_ids)
-    return [chosen for _, chosen in sorted((at, chosen) for at, chosen in moments if at and at <= now)]
+    # By the times that they were planned for: a definition's offset may have been edited since.
+    query = select(_N.dedup_key, _N.due_at, _N.status).where(among(_N.dedup_key, {key for *_, key in rivals}))
+    rows = db.session.execute(query.where(_N.due_at <= batch.now))
+    due = {row.dedup_key: row.due_at for row in rows if row.status != Status.CANCELLED}
+    return {
+        mail.id
+        for mail, other, key in rivals
+        if key in due and (due[key], other) > (mail.due_at, mail.payload["definition"])
+    }
 
 
 REMINDER = declare(

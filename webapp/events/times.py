@@ -50,7 +50,7 @@ def check(event: Event, typed: set[str]) -> None:
         raise Refused("an event with an end needs a start", field="start")
     if event.end and event.all_day == isinstance(parse(event.end), datetime):
         raise Refused("the start and the end must both be dates, or both have a time", field="end")
-    if event.starts_at and event.over_at and event.over_at < event.starts_at:
+    if event.start and event.end and _ends_before_it_starts(event, event.start, event.end):
         raise Refused(f"{event.end} is before the start, {event.start}", field="end")
 
 
@@ -72,6 +72,11 @@ def reminder_time(event: Event, definition: Definition) -> datetime | None:
     # Arithmetic on a local time keeps the wall clock; on UTC it is elapsed time.
     zone = ZoneInfo(event.zone) if definition.unit == "days" else UTC
     return (event.starts_at.astimezone(zone) - timedelta(**{definition.unit: definition.amount})).astimezone(UTC)
+
+
+def _ends_before_it_starts(event: Event, start: str, end: str) -> bool:
+    first, last = (_moment(parse(text), time(), ZoneInfo(event.zone)) for text in (start, end))
+    return last < first
 
 
 def _moment(value: date | datetime, time_of_day: time, zone: ZoneInfo) -> datetime:

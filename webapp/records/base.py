@@ -45,7 +45,7 @@ def parse(data: object) -> Record:
         raise Refused("a record must be a JSON object")
     name = data.get("type")
     if not isinstance(name, str) or name not in TYPES:
-        problem = "is required" if name is None else f"{str(name)[:80]!r} is not a type of record"
+        problem = "is required" if name is None else f"{fields.quoted(name)} is not a type of record"
         raise Refused(f"{problem}; use one of {', '.join(sorted(TYPES))}", field="type")
     try:
         return TYPES[name].model_validate({key: value for key, value in data.items() if key != "type"})

@@ -87,7 +87,7 @@ class DefinitionRecord(Record):
 
     ref: fields.Ref
     name: fields.Title = ""
-    amount: Annotated[int, Field(ge=1)] = 1
+    amount: Annotated[fields.Whole, Field(ge=1)] = 1
     unit: Literal["days", "hours", "minutes"] = "days"
     published: bool = True
 

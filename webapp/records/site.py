@@ -39,6 +39,10 @@ class SettingsRecord(Record):
 
 
 def _merged(old: Settings, given: dict[str, Any]) -> Settings:
+    for name, value in given.items():
+        # Pydantic would read true as 1, and one day of retention is not what `"retention_days": true` asks for.
+        if name in Settings.model_fields and type(getattr(old, name)) is int:
+            fields.checked(name, fields.Whole, value)
     try:
         return Settings.model_validate(old.model_dump(exclude_unset=True) | given)
     except ValidationError as error:
