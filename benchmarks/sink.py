@@ -108,7 +108,9 @@ def running(rtt_ms=0, pipelining=True):
 
 async def serve(options):
     figures = {"accepted": 0, "bytes": 0, "last": 0.0, "watched": {}}
-    server = await asyncio.get_running_loop().create_server(lambda: Session(options, figures), "127.0.0.1", options.port)
+    server = await asyncio.get_running_loop().create_server(
+        lambda: Session(options, figures), "127.0.0.1", options.port
+    )
     await server.serve_forever()
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from flask import current_app
 from platformdirs import user_data_path
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError
 
 from webapp import fields
 from webapp.errors import Refused
@@ -74,6 +76,10 @@ def _database_url(url: str | None, home: Path) -> str:
     scheme, _, rest = url.partition("://")
     if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
         raise Refused("must start with postgresql:// or postgres://; unset it to use SQLite", field="DATABASE_URL")
+    try:
+        make_url(url)
+    except (ArgumentError, ValueError):
+        raise Refused("must look like postgresql://user:password@host:5432/name", field="DATABASE_URL") from None
     return f"postgresql+psycopg://{rest}"
 
 

@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 
 import click
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 
 from webapp.errors import Refused
 
@@ -31,11 +31,17 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            result = super().invoke(ctx)
+            sys.stdout.flush()  # Here, where Click can still end quietly on a closed pipe.
+            return result
         except Refused as refusal:
             raise click.ClickException(str(refusal)) from None
-        except OperationalError as error:
+        except DBAPIError as error:
             raise click.ClickException(f"the database cannot be used: {error.orig}") from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(str(error)) from None
 
 
 @click.group(cls=_Commands)

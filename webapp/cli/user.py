@@ -1,7 +1,5 @@
 """`postbook user`."""
 
-import sys
-
 import click
 
 from webapp import records
@@ -9,6 +7,7 @@ from webapp.accounts.models import User
 from webapp.accounts.passwords import set_password
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cli.context import opened
+from webapp.errors import Refused
 
 
 @click.group("user")
@@ -33,5 +32,8 @@ def create(email: str, role: str, name: str, password_stdin: bool) -> None:
 
 def _password(from_stdin: bool) -> str:
     if from_stdin:
-        return sys.stdin.readline().rstrip("\r\n")
+        try:
+            return click.get_binary_stream("stdin").readline().decode("utf-8-sig").rstrip("\r\n")
+        except UnicodeError:
+            raise Refused("is not UTF-8 text", field="password") from None
     return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))
