@@ -1,6 +1,5 @@
 """The RQ queues, and putting jobs on them. A job holds ids as JSON, never content."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +13,8 @@ from rq.serializers import JSONSerializer
 
 from webapp import config
 from webapp.db.bulk import chunks
+from webapp.jobs import outages
 
-log = logging.getLogger(__name__)
 IMMEDIATE, BULK, CHORES, RETENTION = "immediate", "bulk", "chores", "retention"
 NO_TIMEOUT = -1  # Jobs bound their own time. Being cut off in the middle of a send would leave mail in doubt.
 IDS_IN_A_JOB = 500
@@ -78,7 +77,7 @@ def enqueue(name: str, function: str, *calls: Sequence[Any]) -> bool:
     try:
         queue(name).enqueue_many([Queue.prepare_data(function, list(call), **options) for call in calls])
     except RedisError as error:
-        log.warning("Redis is unreachable (%s). Nothing is lost: a worker will find the work in the database.", error)
+        outages.tell(error)
         return False
     return True
 

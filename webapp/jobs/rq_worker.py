@@ -1,19 +1,18 @@
 """RQ's worker, fitted to run in a thread without forking, so that connections outlive a job."""
 
-import logging
 import threading
+from contextlib import suppress
 from typing import Any
 
 from flask import Flask
 from redis import RedisError
 from rq import Queue, SimpleWorker
+from rq.exceptions import DequeueTimeout
 from rq.job import Job
 from rq.serializers import JSONSerializer
 from rq.timeouts import BaseDeathPenalty
 
-from webapp.jobs import queues
-
-log = logging.getLogger(__name__)
+from webapp.jobs import outages, queues
 
 
 class _NoDeathPenalty(BaseDeathPenalty):
@@ -28,7 +27,6 @@ class _NoDeathPenalty(BaseDeathPenalty):
 
 class _ThreadWorker(SimpleWorker):
     death_penalty_class = _NoDeathPenalty
-    max_connection_wait_time = 1.0
     owner: "WorkerThread"
 
     def _install_signal_handlers(self) -> None:
@@ -38,9 +36,17 @@ class _ThreadWorker(SimpleWorker):
         """Remote commands are not used, and leaving their channel can take longer than a dyno is given to exit."""
 
     def dequeue_job_and_maintain_ttl(self, timeout: int | None, max_idle_time: int | None = None) -> Any:
-        while not self.owner.stopping.is_set():
-            if found := super().dequeue_job_and_maintain_ttl(1, 1):
-                return found
+        """RQ's own never gives up on a Redis that is away: it logs each try, and cannot be stopped."""
+        try:
+            self.set_state("idle")
+            while not self.owner.stopping.is_set():
+                self.heartbeat()
+                if self.should_run_maintenance_tasks:
+                    self.run_maintenance_tasks()
+                with suppress(DequeueTimeout):
+                    return Queue.dequeue_any(self.queues, 1, self.connection, self.job_class, self.serializer)
+        except RedisError as error:
+            outages.tell(error)
         return None
 
     def execute_job(self, job: Job, queue: Queue) -> None:
@@ -73,5 +79,5 @@ class WorkerThread(threading.Thread):
                 worker.owner = self
                 worker.work(logging_level="WARNING")
             except RedisError as error:
-                log.warning("Redis is unreachable: %s", error)
+                outages.tell(error)
             self.stopping.wait(1)

@@ -19,7 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from webapp import clock
 from webapp.db import db
 from webapp.db.bulk import upsert
-from webapp.jobs import queues, schedule, work
+from webapp.jobs import outages, queues, schedule, work
 from webapp.jobs.models import Heartbeat
 from webapp.jobs.rq_worker import WorkerThread
 from webapp.jobs.waker import Waker
@@ -79,7 +79,7 @@ class Worker:
             with self._app.app_context():
                 step()
         except (RedisError, SQLAlchemyError) as error:
-            log.warning("%s: %s", type(error).__name__, str(error).partition("\n")[0])
+            outages.tell(error)
         except Exception:
             log.exception("The worker's %s failed", step.__name__)
 

@@ -1,0 +1,41 @@
+import pytest
+
+from tests.support.outbox import SEVEN_DAYS_BEFORE, at_once, copies, holds, outcomes, statuses
+from tests.support.records import crowd, event, notices_to, person, registration
+from webapp.jobs import tick
+
+
+@pytest.mark.parametrize(("period", "seconds"), [("minute", 60), ("day", 86_400)])
+def test_one_limit_holds_over_all_senders_and_waiting_uses_no_attempts(office, period, seconds):
+    office.settings(**{f"limit_per_{period}": 10})
+    office.set_env(SMTP_CONNECTIONS=30)
+    office.apply(*notices_to(*crowd(25)))
+    at_once(office, tick.tick, 3)
+    assert statuses(office) == {"sent": 10, "queued": 15}
+    assert list(holds()) == [f"{period}_limit"]
+    office.wait(seconds=seconds - 30)
+    assert office.tick().due == 0
+    office.wait(seconds=30)
+    at_once(office, tick.tick, 3)
+    assert len(office.smtp.received) == 20
+    assert {tuple(outcomes(entry)) for entry in office.history()} == {(), ("sent",)}
+
+
+def test_immediate_mail_goes_ahead_of_the_bulk(office):
+    office.settings(limit_per_minute=2)
+    guests = [record for name in crowd(5) for record in (person(name), registration(name))]
+    office.apply(event(reminders=["7d"]), *guests, notify=False)
+    office.move_to(SEVEN_DAYS_BEFORE)
+    office.apply(*notices_to(*crowd(25, "bulk")))
+    office.apply(*notices_to("ann", "zoe"))
+    office.tick()
+    assert copies(office.smtp) == {"ann": 1, "zoe": 1}
+
+
+def test_senders_at_once_share_the_connections_and_send_each_mail_once(office):
+    office.set_env(SMTP_CONNECTIONS=2)
+    office.smtp.rtt = 0.002
+    office.apply(*notices_to(*crowd(60)))
+    at_once(office, office.drain, 3)
+    assert copies(office.smtp) == dict.fromkeys(crowd(60), 1)
+    assert office.smtp.peak_open == 2
