@@ -43,7 +43,9 @@ def test_sent_mail_cannot_be_retried_nor_pending_mail_resent(office):
 def test_resend_is_a_new_mail_from_current_data_and_leaves_the_original(office):
     original_id = attempted(office, "zoe")
     original = office.only()
-    office.apply(edit("person", "zoe", email="new@example.org"), edit("notice", "notice-zoe", text="Walk."), notify=False)
+    office.apply(
+        edit("person", "zoe", email="new@example.org"), edit("notice", "notice-zoe", text="Walk."), notify=False
+    )
     wording = {"subject": "Again: {{ subject }}", "body": "{{ text }}", "author": "Ines", "created_at": clock.now()}
     db.session.add(TemplateVersion(name="notice", language="en", version=1, **wording))
     act(resend, original_id)

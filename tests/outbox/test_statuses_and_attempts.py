@@ -123,7 +123,7 @@ def test_one_mail_that_raises_fails_with_its_cause_and_nineteen_go(office, monke
     def raising(real):
         def call(mail, *more):
             if mail.to_address == "guest7@example.org":
-                raise ValueError("a \0 bad value")
+                raise ValueError("a \0\ud800 bad value")
             return real(mail, *more)
 
         return call
@@ -167,7 +167,9 @@ def test_the_sender_name_and_reply_to_are_in_the_headers_with_date_and_message_i
     assert message["Message-ID"] == office.only()["message_id"]
 
 
-@pytest.mark.parametrize(("unset", "hold"), [("SMTP_URL", "no_server"), ("MAIL_FROM", "no_sender"), (None, "mailer_off")])
+@pytest.mark.parametrize(
+    ("unset", "hold"), [("SMTP_URL", "no_server"), ("MAIL_FROM", "no_sender"), (None, "mailer_off")]
+)
 def test_mail_waits_as_queued_and_says_why(office, unset, hold):
     before = dict(office.env)
     office.set_env(**{unset: None}) if unset else office.settings(mailer_on=False)

@@ -31,7 +31,7 @@ def chunks(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
 def among(column: Any, values: Iterable[Any]) -> sa.ColumnElement[bool]:
     """`column IN values`, as one parameter however many they are."""
     listed = list(values)
-    if listed and isinstance(listed[0], bytes):  # JSON cannot carry these.
+    if not listed or isinstance(listed[0], bytes):  # JSON cannot carry these.
         condition: sa.ColumnElement[bool] = column.in_(listed)
         return condition
     return among_parameter(column, sa.bindparam(None, as_parameter(listed), sa.Text))

@@ -40,7 +40,8 @@ def not_built(mail: Mail, error: Exception) -> Result:
         raise error
     log.error("Notification %s could not be built", mail.id, exc_info=error)
     detail = f"The mail could not be built: {type(error).__name__}: {error}"
-    return Result(Verdict.TEMPORARY, detail[:2000], Cause.NOT_BUILT)
+    storable = detail[:2000].replace("\0", " ").encode(errors="replace").decode()
+    return Result(Verdict.TEMPORARY, storable, Cause.NOT_BUILT)
 
 
 def _review(batch: Sequence[Mail], site: Site) -> dict[int, Finding]:

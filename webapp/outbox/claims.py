@@ -19,8 +19,8 @@ from webapp.settings import Settings, Site
 _N = Notification.__table__.c
 MAIL_COLUMNS = [_N[name] for name in Mail._fields]
 _IN_TURN = (_N.priority, _N.next_attempt_at, _N.id)
-# A probe tries the mail that has waited longest, so one mail that is always refused cannot hold the rest.
-_FOR_PROBE = (_N.requested_by.is_(None), _N.next_attempt_at, _N.id)
+# A probe prefers mail that has not failed, then takes turns, so one that is always refused cannot hold the rest.
+_FOR_PROBE = (_N.requested_by.is_(None), _N.cause.is_not(None), _N.next_attempt_at, _N.id)
 
 
 @dataclass
@@ -90,7 +90,10 @@ def candidates(selection: Selection, most: int, site: Site, now: datetime, *, pr
     spent = [~and_(_N.kind.in_(cap.kinds), _N.priority.in_(cap.priorities)) for cap in selection.caps if cap.left <= 0]
     query = select(_N.id, _N.kind, _N.priority, _N.copy_of_id).with_for_update(skip_locked=True)
     query = query.where(*spent, *([_N.copy_of_id.is_not(None)] if selection.only_copies else []))
-    in_turn = query.where(is_due(site, now, selection.priorities)).order_by(*(_FOR_PROBE if probe else _IN_TURN))
+    if probe:
+        wanted = _N.priority.in_([int(priority) for priority in selection.priorities]) | among(_N.id, selection.ids)
+        return list(db.session.execute(query.where(is_due(site, now), wanted).order_by(*_FOR_PROBE).limit(most)))
+    in_turn = query.where(is_due(site, now, selection.priorities)).order_by(*_IN_TURN)
     rows = list(db.session.execute(in_turn.limit(most)))
     if selection.ids and len(rows) < most:
         others = [priority for priority in Priority if priority not in selection.priorities]
