@@ -47,8 +47,7 @@ def require_schema() -> None:
 def require_shared_secret() -> None:
     """Processes that sign links for one PostgreSQL database must not each generate a secret of their own."""
     chosen, row = config.current(), db.session.get_one(SettingsRow, 1)
-    fingerprint = hashlib.pbkdf2_hmac("sha256", chosen.secret_key.encode(), b"postbook", 10_000).hex()[:16]
-    if row.secret_fingerprint != fingerprint:
+    if row.secret_fingerprint != (fingerprint := _secret_fingerprint()):
         if row.secret_fingerprint and chosen.secret_is_generated and not chosen.uses_sqlite:
             raise Refused(
                 "this database is used with another secret, so links and sessions made here would not work. "
@@ -57,3 +56,11 @@ def require_shared_secret() -> None:
             )
         row.secret_fingerprint = fingerprint
     db.session.commit()
+
+
+def was_used_with_another_secret() -> bool:
+    return db.session.get_one(SettingsRow, 1).secret_fingerprint not in (None, _secret_fingerprint())
+
+
+def _secret_fingerprint() -> str:
+    return hashlib.pbkdf2_hmac("sha256", config.current().secret_key.encode(), b"postbook", 10_000).hex()[:16]

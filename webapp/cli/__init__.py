@@ -13,8 +13,13 @@ from webapp.errors import Refused
 # Each command lives in the module of its name, which is imported only when it is asked for.
 COMMANDS = (
     "apply",
+    "backup",
+    "bounce",
     "history",
+    "doctor",
     "migrate",
+    "restore",
+    "resume",
     "serve",
     "tick",
     "user",

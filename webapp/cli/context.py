@@ -12,9 +12,16 @@ from webapp.config import Config
 
 
 @contextmanager
-def opened(config: Config | None = None) -> Iterator[Flask]:
+def connected(config: Config | None = None) -> Iterator[Flask]:
+    """The database as it is, even empty or out of date."""
     app = core.create_core(config or Config.from_env())
     with app.app_context():
+        yield app
+
+
+@contextmanager
+def opened(config: Config | None = None) -> Iterator[Flask]:
+    with connected(config) as app:
         core.require_schema()
         yield app
 

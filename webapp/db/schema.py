@@ -1,52 +1,66 @@
 """Creating, upgrading and checking the database's tables."""
 
-from pathlib import Path
 
-from sqlalchemy import inspect, text
+from sqlalchemy import Connection, inspect, text
 
 from webapp import paths
 from webapp.db.base import db
 from webapp.errors import Refused
 
+VERSION_TABLE = "alembic_version"
 _MIGRATION_LOCK = 0x706F7374
 
 
 def upgrade() -> None:
     """Bring the tables up to date, all or nothing, however many processes ask at once."""
-    if is_current():
-        return
+    if not is_current():
+        with db.engine.begin() as connection:
+            lock(connection)
+            migrate(connection)
+
+
+def lock(connection: Connection) -> None:
+    """Begin a transaction in which no other process changes the tables."""
+    sqlite = connection.dialect.name == "sqlite"
+    connection.execute(text("BEGIN IMMEDIATE" if sqlite else f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
+
+
+def migrate(connection: Connection, revision: str = "head") -> None:
     # Alembic is slow to import and is seldom needed.
     from alembic import command
     from alembic.config import Config
 
-    config = Config()
+    config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(paths.MIGRATIONS).replace("%", "%%"))
-    with db.engine.begin() as connection:
-        sqlite = connection.dialect.name == "sqlite"
-        connection.execute(text("BEGIN IMMEDIATE" if sqlite else f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+    command.upgrade(config, revision)
 
 
 def is_current() -> bool:
-    known = sorted(_revision(path) for path in (paths.MIGRATIONS / "versions").glob("*.py"))
-    stored = _stored_revision()
-    if stored is not None and stored not in known:
-        raise Refused(f"the database was written by a newer Postbook (format {stored}); upgrade Postbook")
-    return stored == known[-1]
+    if (stored := _stored_revision()) is not None:
+        require_known(stored, "database")
+    return stored == _known()[-1]
 
 
 def is_empty() -> bool:
     return _stored_revision() is None
 
 
-def _revision(path: Path) -> str:
-    return path.name.partition("_")[0]
+def require_known(revision: str, of: str) -> None:
+    if revision not in _known():
+        raise Refused(f"the {of} was written by a newer Postbook (format {revision}); upgrade Postbook")
+
+
+def revision_of(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return None
+    revision: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    return revision
+
+
+def _known() -> list[str]:
+    return sorted(path.name.partition("_")[0] for path in (paths.MIGRATIONS / "versions").glob("*.py"))
 
 
 def _stored_revision() -> str | None:
     with db.engine.connect() as connection:
-        if not inspect(connection).has_table("alembic_version"):
-            return None
-        revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    return revision
+        return revision_of(connection)

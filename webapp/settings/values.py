@@ -48,6 +48,7 @@ class Settings(BaseModel):
     profile: Literal["automatic", "manual"] = "automatic"
     continue_full_batches: bool = True
     recovery_minutes: Annotated[int, Field(ge=1, le=1440)] = 30
+    monitor_minutes: Annotated[int, Field(ge=1, le=10_080)] = 30  # How long due mail may wait before an alarm.
     retention_days: Annotated[int, Field(ge=0, le=36_500)] = 0
     retention_check_hours: Annotated[int, Field(ge=1, le=720)] = 24
 

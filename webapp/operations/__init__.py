@@ -1,0 +1,1 @@
+"""Running Postbook: health, metrics, the doctor, backup and restore."""

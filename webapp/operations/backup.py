@@ -1,0 +1,39 @@
+"""Writing one consistent snapshot of the database to a file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic_core import to_json
+from sqlalchemy import text
+
+from webapp import clock
+from webapp.db import db, schema
+from webapp.errors import Refused
+from webapp.operations import archive, tables
+
+_SNAPSHOT = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"}
+# These describe running processes, not data.
+_LEFT_EMPTY = ("connection_leases", "heartbeats")
+
+
+def back_up(path: Path) -> int:
+    """Gives the number of rows. A database that awaits an upgrade is backed up as it is."""
+    count = 0
+
+    def lines(revision: str) -> Iterator[bytes]:
+        nonlocal count
+        yield archive.line(archive.Header(revision=revision, taken_at=clock.now()))
+        for table in tables.reflect(connection, revision):
+            last_id = tables.last_id(connection, table)
+            yield archive.line(archive.Section(table=table.name, columns=table.columns.keys(), last_id=last_id))
+            if table.name not in _LEFT_EMPTY:
+                for batch in connection.execute(tables.rows(table).execution_options(yield_per=200)).partitions():
+                    count += len(batch)
+                    yield b"".join(to_json(tuple(row), bytes_mode="base64") + b"\n" for row in batch)
+
+    with db.engine.connect() as connection:
+        connection.execute(text(_SNAPSHOT[connection.dialect.name]))
+        if (revision := schema.revision_of(connection)) is None:
+            raise Refused("there is nothing to back up: the database is empty. Check DATABASE_URL or POSTBOOK_HOME.")
+        archive.write(path, lines(revision))
+    return count

@@ -1,0 +1,28 @@
+"""Whether mail is leaving, in words that anyone may read: no address, host or server's reply."""
+
+from datetime import datetime, timedelta
+
+from webapp.jobs import status
+from webapp.outbox import claims, gate
+from webapp.settings import Site
+
+
+def troubles(site: Site, now: datetime) -> list[str]:
+    found = ["no worker is alive"] if status.missing_worker(now) else []
+    return [*found, late] if (late := lateness(site, now)) else found
+
+
+def lateness(site: Site, now: datetime) -> str | None:
+    limit = timedelta(minutes=site.settings.monitor_minutes)
+    oldest, paused = claims.oldest_due(now), gate.pause_state()
+    if oldest and now - oldest > limit:
+        why = ", ".join(hold.code for hold in gate.holds(site, now))
+        return f"the oldest due mail has waited {_minutes(now - oldest)} minutes" + (f" ({why})" if why else "")
+    # Each probe makes the mail that it tries due afresh, so a few mails behind a pause never look old.
+    if paused and now - paused.paused_at > limit:
+        return f"sending has been paused for {_minutes(now - paused.paused_at)} minutes"
+    return None
+
+
+def _minutes(span: timedelta) -> int:
+    return span // timedelta(minutes=1)

@@ -1,0 +1,116 @@
+"""Filling an empty database from a backup, in one transaction."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from types import GenericAlias
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from sqlalchemy import Connection, Table, column, table, text
+from sqlalchemy.exc import DataError, IntegrityError
+
+from webapp import audit, clock
+from webapp.accounts.permissions import COMMAND_LINE
+from webapp.db import db, schema
+from webapp.db.bulk import chunks
+from webapp.errors import Refused
+from webapp.operations import archive, tables
+from webapp.outbox import gate
+
+# What a Postbook writes by merely running. On Heroku it has done so before anyone can restore.
+_WRITTEN_UNUSED = ("connection_leases", "gate", "heartbeats", "runs", "task", "secret_fingerprint")
+
+
+def restore(path: Path) -> int:
+    """Gives the number of rows. The tables are made as the backup's release had them, filled, and then upgraded."""
+    header = archive.checked_header(path)
+    schema.require_known(header.revision, "backup")
+    connection = db.session.connection()
+    try:
+        schema.lock(connection)
+        _drop_unused_tables(connection)
+        schema.migrate(connection, header.revision)
+        count = _load(connection, path, header.revision)
+        schema.migrate(connection)
+        _pause(f"The backup was taken on {header.taken_at:%Y-%m-%d at %H:%M} UTC")
+    except BaseException:
+        db.session.rollback()
+        raise
+    db.session.commit()
+    return count
+
+
+def _pause(taken: str) -> None:
+    gate.pause_by_hand("restored from a backup", f"{taken}. Mail that was pending may have gone since.", clock.now())
+    audit.record(COMMAND_LINE.name, "backup restored", taken)
+
+
+def _drop_unused_tables(connection: Connection) -> None:
+    if (revision := schema.revision_of(connection)) is None:
+        return
+    existing = tables.reflect(connection, revision)
+    if connection.dialect.name != "sqlite":
+        connection.execute(text("LOCK TABLE " + ", ".join(f'"{each.name}"' for each in existing)))
+    with tables.fresh(revision) as fresh:
+        for each in existing:
+            if each.name not in _WRITTEN_UNUSED and _first_rows(connection, each) != _first_rows(fresh, each):
+                raise Refused(
+                    f"this database is in use (it has {each.name.replace('_', ' ')} of its own), and nothing was "
+                    "changed. Restore into a new one: set another DATABASE_URL or POSTBOOK_HOME."
+                )
+    for each in reversed(existing):
+        each.drop(connection)
+    connection.execute(text(f"DROP TABLE {schema.VERSION_TABLE}"))
+
+
+def _first_rows(connection: Connection, source: Table) -> list[dict[str, Any]]:
+    found = connection.execute(tables.rows(source).limit(1000)).mappings()
+    return [{name: value for name, value in row.items() if name not in _WRITTEN_UNUSED} for row in found]
+
+
+def _load(connection: Connection, path: Path, revision: str) -> int:
+    targets = {each.name: each for each in tables.reflect(connection, revision)}
+    for each in reversed(targets.values()):
+        connection.execute(each.delete())
+    count = 0
+    for section, lines in _sections(path):
+        target = targets.pop(section.table, None)
+        if target is None or set(section.columns) != set(target.columns.keys()):
+            raise Refused(f"the backup's table {section.table} is not that of format {revision}")
+        try:
+            count += _insert(connection, target, section.columns, lines)
+        except (ValidationError, DataError, IntegrityError) as error:
+            cause = str(getattr(error, "orig", "a value is of the wrong type")).partition("\n")[0]
+            raise Refused(f"the table {section.table} cannot be restored, so nothing was: {cause}") from None
+        tables.continue_ids(connection, target, section.last_id)
+    if targets:
+        raise Refused(f"the backup lacks the tables {', '.join(targets)}")
+    return count
+
+
+def _sections(path: Path) -> Iterator[tuple[archive.Section, Iterator[bytes]]]:
+    heading = b""
+
+    def heading_of(line: bytes) -> bytes:
+        nonlocal heading
+        heading = line if line.startswith(b"{") else heading
+        return heading
+
+    lines = archive.read(path)
+    next(lines)
+    for first, group in groupby(lines, heading_of):
+        yield archive.Section.model_validate_json(first), (line for line in group if line is not first)
+
+
+def _insert(connection: Connection, target: Table, names: list[str], lines: Iterator[bytes]) -> int:
+    """JSON goes in as the text it came out as, so its column is given no type."""
+    columns = [target.columns[name] for name in names]
+    types = tuple((str if tables.is_json(each) else each.type.python_type) | None for each in columns)
+    row: TypeAdapter[Any] = TypeAdapter(GenericAlias(tuple, types), config=ConfigDict(val_json_bytes="base64"))
+    plain = table(target.name, *(column(each.name, None if tables.is_json(each) else each.type) for each in columns))
+    count = 0
+    for chunk in chunks(lines, 200):
+        connection.execute(plain.insert(), [dict(zip(names, row.validate_json(line), strict=True)) for line in chunk])
+        count += len(chunk)
+    return count

@@ -1,0 +1,35 @@
+"""gunicorn's settings: `gunicorn --config python:webapp.operations.web_server webapp.wsgi:app`."""
+
+import os
+import re
+from typing import Any
+
+from gunicorn.glogging import Logger
+
+# Heroku sets WEB_CONCURRENCY from the dyno's memory, which says nothing of the database's limit on connections.
+workers = 2 if "WEB_CONCURRENCY_SET_BY" in os.environ else int(os.environ.get("WEB_CONCURRENCY") or 2)
+worker_class = "gthread"
+threads = 4
+preload_app = True  # A wrong environment is refused once, not by each worker for ever.
+graceful_timeout = 20  # A dyno is killed after 30 seconds.
+keepalive = 95  # Longer than Heroku's router keeps an idle connection, so it never reuses one that is closing.
+control_socket_disable = True
+
+accesslog = "-"
+access_log_format = "%(m)s %(section)s %(s)s %(M)sms"
+_SECTION = re.compile(r"/(?:[a-z]{1,20}(?=/|$))?")
+
+
+def section(path: str) -> str:
+    """The path's first word. The rest, the query and the referrer may each hold a personal link or an address."""
+    first = found[0] if (found := _SECTION.match(path)) else ""
+    return first if first == path else f"{first.rstrip('/')}/*"
+
+
+class _Logger(Logger):
+    def atoms(self, response: Any, request: Any, environ: dict[str, Any], duration: Any) -> Any:
+        usual = super().atoms(response, request, environ, duration)  # type: ignore[no-untyped-call]
+        return usual | {"section": section(environ.get("PATH_INFO", ""))}
+
+
+logger_class = _Logger
