@@ -33,6 +33,7 @@ class Config:
     base_url: str | None = None
     own_url: str | None = None  # Where `serve` listens: the site's address of last resort.
     port: int = 8000
+    trusted_proxies: int = 0
 
     @classmethod
     def from_env(cls, env: Mapping[str, str] = os.environ) -> "Config":
@@ -44,6 +45,8 @@ class Config:
             mail_from=fields.checked("MAIL_FROM", fields.Sender, env.get("MAIL_FROM")),
             base_url=fields.checked("BASE_URL", fields.SiteAddress, env.get("BASE_URL")),
             port=_number(env, "PORT", default=8000, most=65535),
+            # On Heroku, which sets DYNO, every request comes through its one router.
+            trusted_proxies=_number(env, "TRUSTED_PROXIES", default=int("DYNO" in env), least=0, most=10),
             home=home,
             database_url=_database_url(env.get("DATABASE_URL"), home),
             secret_key=env.get("SECRET_KEY") or _generated_secret(home),
@@ -89,10 +92,10 @@ def _redis_url(url: str | None) -> str | None:
     return url or None
 
 
-def _number(env: Mapping[str, str], name: str, *, default: int, most: int) -> int:
+def _number(env: Mapping[str, str], name: str, *, default: int, least: int = 1, most: int) -> int:
     text = env.get(name, "").strip() or str(default)
-    if not (text.isdecimal() and 1 <= int(text) <= most):
-        raise Refused(f"must be a whole number from 1 to {most}, not {text!r}", field=name)
+    if not (text.isdecimal() and least <= int(text) <= most):
+        raise Refused(f"must be a whole number from {least} to {most}, not {text!r}", field=name)
     return int(text)
 
 

@@ -12,6 +12,8 @@ from webapp.settings.store import SettingsRow
 
 # Importing these declares their tables, kinds of notification, types of record and chores.
 _DECLARING = (
+    "accounts.password_links",
+    "accounts.throttle",
     "cases.kinds",
     "notices.trial",
     "outbox.leases",

@@ -9,6 +9,7 @@ from flask import Flask
 from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 
 from webapp import core
+from webapp.accounts import first_admin
 from webapp.cli.context import log_progress, on_stop_signal
 from webapp.config import Config
 from webapp.db import schema
@@ -50,6 +51,9 @@ def serve(app: Flask, host: str) -> None:
     worker.start()
     threading.Thread(target=server.run, name="web", daemon=True).start()
     click.echo(f"Postbook is running at {config.base_url or config.own_url or f'port {config.port}'}")
+    with app.app_context():
+        if invitation := first_admin.announcement():
+            click.echo(invitation)
     stop.wait()
     worker.stop()
 
@@ -57,6 +61,7 @@ def serve(app: Flask, host: str) -> None:
 def _listen(app: Flask, host: str, port: int) -> BaseWSGIServer | MultiSocketServer:
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     try:
-        return create_server(app, host=host, port=port, threads=4, ident="")
+        # The application decides which forwarded headers to believe.
+        return create_server(app, host=host, port=port, threads=4, ident="", clear_untrusted_proxy_headers=False)
     except (OSError, ValueError) as error:
         raise Refused(f"cannot listen on {host}:{port} ({error}); choose another with --port") from None

@@ -7,13 +7,13 @@ from flask import Flask
 
 from webapp.config import Config
 from webapp.core import create_core
-from webapp.web import access, display, errors, headers, intake, navigation
+from webapp.web import access, client, display, errors, headers, intake, navigation
 
 
 def create_app(config: Config) -> Flask:
     app = create_core(config)
     # In this order: nobody's upload is read before they are known to be allowed.
-    for part in (headers, access, intake, errors, display):
+    for part in (client, headers, access, intake, errors, display):
         part.install(app)
     for feature in iter_modules(__path__):
         if feature.ispkg:

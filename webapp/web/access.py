@@ -56,6 +56,10 @@ def viewer() -> User | None:
     return getattr(current_user, "user", None)
 
 
+def signed_in_user() -> User:
+    return viewer() or abort(403)
+
+
 def actor() -> Actor:
     return user.actor if (user := viewer()) else _NOBODY
 

@@ -1,6 +1,7 @@
 """The pages that say what went wrong."""
 
 import logging
+from typing import Any
 
 from flask import Flask, jsonify, make_response, render_template, request
 from flask_wtf.csrf import CSRFError
@@ -8,6 +9,7 @@ from sqlalchemy import exc
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
+from webapp.accounts.throttle import TooMany
 from webapp.db import db
 from webapp.errors import Forbidden, Refused
 from webapp.web.display import sentence
@@ -29,8 +31,15 @@ def install(app: Flask) -> None:
     app.register_error_handler(HTTPException, _http_error)
     app.register_error_handler(CSRFError, _expired_form)
     app.register_error_handler(Refused, _refusal)
+    app.register_error_handler(TooMany, _too_many)
     app.register_error_handler(exc.OperationalError, _database_away)
     app.register_error_handler(exc.TimeoutError, _database_away)
+    app.log_exception = _log_fault  # type: ignore[method-assign]
+
+
+def _log_fault(exc_info: Any) -> None:
+    """By its route: Flask would log the path, which may hold a personal link's token."""
+    log.error("Fault in %s %s", request.method, request.url_rule, exc_info=exc_info)
 
 
 def _http_error(error: HTTPException) -> Response:
@@ -48,6 +57,12 @@ def _expired_form(_error: CSRFError) -> Response:
 
 def _refusal(refusal: Refused) -> Response:
     return _page(403 if isinstance(refusal, Forbidden) else 400, sentence(str(refusal)))
+
+
+def _too_many(refusal: TooMany) -> Response:
+    response = _page(429, refusal.message)
+    response.headers["Retry-After"] = str(refusal.seconds)
+    return response
 
 
 def _database_away(error: exc.SQLAlchemyError) -> Response:

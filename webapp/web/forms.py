@@ -6,12 +6,13 @@ from typing import Any
 
 from flask import abort, flash, make_response, render_template, request
 from flask_wtf import FlaskForm
-from wtforms import SelectMultipleField, StringField
-from wtforms.widgets import CheckboxInput
+from wtforms import Field, SelectField, SelectMultipleField, StringField
+from wtforms.widgets import CheckboxInput, TextInput
 
 from webapp import records
 from webapp.db import db
 from webapp.errors import Forbidden, Refused
+from webapp.mail.defaults import LANGUAGES
 from webapp.web.access import actor
 from webapp.web.display import plural, sentence
 
@@ -52,6 +53,31 @@ class Form(FlaskForm):
 
 class ZoneField(StringField):
     """The field macro offers it every time zone's name."""
+
+
+class LanguageField(SelectField):
+    """The languages that Postbook ships, and any other that is stored already. `blank` labels the choice of none."""
+
+    def __init__(self, label: str, blank: str | None = None, **options: Any) -> None:
+        self._offered = ({"": blank} if blank else {}) | LANGUAGES
+        super().__init__(label, **options)
+
+    def process_data(self, value: str | None) -> None:
+        self.data = value or next(iter(self._offered))
+        self.choices = list((self._offered | {self.data: self._offered.get(self.data, self.data)}).items())
+
+
+class ListField(Field):
+    """Values with commas between them."""
+
+    widget = TextInput()
+
+    def process_formdata(self, valuelist: list[str]) -> None:
+        if valuelist:
+            self.data = [part.strip() for part in valuelist[0].split(",") if part.strip()]
+
+    def _value(self) -> str:
+        return ", ".join(map(str, self.data or ()))
 
 
 class CheckboxesField(SelectMultipleField):

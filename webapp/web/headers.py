@@ -2,8 +2,10 @@
 
 from datetime import timedelta
 
-from flask import Flask, Response, request
+from flask import Flask, Response
 from flask.sessions import SecureCookieSessionInterface
+
+from webapp.web.client import is_https
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -20,7 +22,7 @@ _ALWAYS = {
 
 class _Sessions(SecureCookieSessionInterface):
     def get_cookie_secure(self, app: Flask) -> bool:
-        return request.is_secure
+        return is_https()
 
 
 def install(app: Flask) -> None:
@@ -37,6 +39,6 @@ def _add(response: Response) -> Response:
     """A view's own choice of a header stands."""
     for name, value in _ALWAYS.items():
         response.headers.setdefault(name, value)
-    if request.is_secure:
+    if is_https():
         response.headers.setdefault("Strict-Transport-Security", "max-age=31536000")
     return response

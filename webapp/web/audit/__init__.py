@@ -1,0 +1,1 @@
+"""Who changed, resent or exported what."""

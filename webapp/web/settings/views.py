@@ -1,0 +1,53 @@
+"""Settings, the test mail, and ending a pause."""
+
+from flask import Blueprint, flash, redirect, url_for
+from flask.typing import ResponseReturnValue
+from wtforms import EmailField
+
+from webapp import audit
+from webapp.db import db
+from webapp.jobs.status import task_status
+from webapp.outbox import gate
+from webapp.web.access import actor, needs, signed_in_user
+from webapp.web.forms import Form
+from webapp.web.intake import id_arg
+from webapp.web.settings import trial
+from webapp.web.settings.forms import SECTIONS
+from webapp.web.settings.sections import settings_page
+
+blueprint = Blueprint("settings", __name__, url_prefix="/settings")
+
+
+class TestMailForm(Form):
+    to = EmailField("Send a test mail to")
+
+
+@blueprint.route("", methods=["GET", "POST"])
+@needs("settings")
+def index() -> ResponseReturnValue:
+    return _page(TestMailForm(formdata=None, to=signed_in_user().email))
+
+
+@blueprint.post("/test")
+@needs("settings")
+def test_mail() -> ResponseReturnValue:
+    form = TestMailForm()
+    with form.catching():
+        return redirect(url_for(".index", test=trial.send(form.to.data or "")))
+    return _page(form)
+
+
+@blueprint.post("/resume")
+@needs("settings")
+def resume() -> ResponseReturnValue:
+    if paused := gate.pause_state():
+        gate.resume(by_hand=True)
+        audit.record(actor().name, "sending resumed", f"It was paused ({paused.cause}): {paused.detail}")
+        db.session.commit()
+    flash("Sending is no longer paused.", "success")
+    return redirect(url_for(".index"))
+
+
+def _page(test_form: TestMailForm) -> ResponseReturnValue:
+    shown = {"status": task_status(), "paused": gate.pause_state(), "tested": trial.outcome(id_arg("test"))}
+    return settings_page(SECTIONS, "settings/index.html", test_form=test_form, action=url_for(".index"), **shown)

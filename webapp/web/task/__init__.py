@@ -1,0 +1,1 @@
+"""The managed task and the log of its runs."""

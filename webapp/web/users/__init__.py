@@ -1,0 +1,1 @@
+"""Those who can sign in."""

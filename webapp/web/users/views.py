@@ -1,0 +1,77 @@
+"""Listing, adding and changing users."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import select
+
+from webapp import audit, records
+from webapp.accounts import password_links
+from webapp.accounts.models import User
+from webapp.accounts.passwords import set_password
+from webapp.db import db
+from webapp.db.search import contains
+from webapp.errors import Refused
+from webapp.web.access import actor, needs, start_session
+from webapp.web.forms import save
+from webapp.web.paging import paginate
+from webapp.web.users.forms import EditUserForm, NewUserForm
+
+blueprint = Blueprint("users", __name__, url_prefix="/users")
+
+
+@blueprint.get("")
+@needs("users")
+def index() -> str:
+    found = select(User).where(contains(request.args.get("q", ""), User.name, User.email))
+    return render_template("users/index.html", page=paginate(found, User.email, descending=False))
+
+
+@blueprint.route("/new", methods=["GET", "POST"])
+@needs("users")
+def new() -> ResponseReturnValue:
+    form = NewUserForm()
+    if form.validate_on_submit():
+        with form.catching():
+            user = _create(form)
+            news = "can now sign in" if user.password_hash else "is added, and the invitation is queued"
+            flash(f"{user.label} {news}.", "success")
+            return redirect(url_for(".index"))
+    return render_template("users/form.html", form=form, user=None)
+
+
+@blueprint.route("/<int:id>", methods=["GET", "POST"])
+@needs("users")
+def edit(id: int) -> ResponseReturnValue:
+    user = db.get_or_404(User, id)
+    form = EditUserForm(obj=user)
+    if form.validate_on_submit() and save(form, {"type": "user", "ref": user.ref, **form.values()}):
+        if user.id == actor().user_id:
+            start_session(user)  # A new address has ended the user's sessions, but need not end this one.
+            return redirect(url_for(".index" if actor().can("users") else "start"))
+        return redirect(url_for(".index"))
+    return render_template("users/form.html", form=form, user=user)
+
+
+@blueprint.post("/<int:id>/link")
+@needs("users")
+def send_link(id: int) -> ResponseReturnValue:
+    user = db.get_or_404(User, id)
+    with records.changing(actor()) as change:
+        if not user.active:
+            raise Refused("An inactive user gets no mail. Make the user active first.")
+        change.send(password_links.draft(user))
+        audit.record(actor().name, "password link sent", user.email)
+    flash(f"A link to choose a password is queued for {user.email}.", "success")
+    return redirect(url_for(".edit", id=id))
+
+
+def _create(form: NewUserForm) -> User:
+    with records.changing(actor(), in_page=True) as change:
+        record = {"type": "user", "ref": (ref := User.new_ref()), **form.values("password")}
+        records.apply_to(change, records.numbered(record))
+        user = change.require(User, ref, "ref")
+        if form.password.data:
+            set_password(user, form.password.data)
+        else:
+            change.send(password_links.draft(user))
+    return user
