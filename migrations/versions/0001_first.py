@@ -182,6 +182,14 @@ def _tables() -> None:
     op.create_index(op.f("ix_people_email"), "people", ["email"], unique=False)
     op.create_index(op.f("ix_people_name"), "people", ["name"], unique=False)
     op.create_table(
+        "rate_counts",
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("ends_at", sa.DateTime(), nullable=False),
+        sa.Column("used", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_rate_counts")),
+    )
+    op.create_index(op.f("ix_rate_counts_ends_at"), "rate_counts", ["ends_at"], unique=False)
+    op.create_table(
         "roles",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
