@@ -1,7 +1,7 @@
 """Writing many rows at once.
 
 PostgreSQL is sent them as one JSON document that it unpacks, which costs a fraction of binding each value.
-SQLite runs in this process, where binding is cheap.
+SQLite runs in this process, where binding is cheap, and needs the document only to update in one statement.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ def chunks(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
 def among(column: Any, values: Iterable[Any]) -> sa.ColumnElement[bool]:
     """`column IN values`, as one parameter however many they are."""
     listed = list(values)
-    if not listed or isinstance(listed[0], bytes):  # JSON cannot carry these.
+    if isinstance(column.type, sa.LargeBinary):  # JSON cannot carry these.
         condition: sa.ColumnElement[bool] = column.in_(listed)
         return condition
     return among_parameter(column, sa.bindparam(None, as_parameter(listed), sa.Text))
@@ -80,17 +80,13 @@ def upsert(model: Any) -> postgresql.Insert | sqlite.Insert:
 
 def update_many(model: Any, rows: Sequence[Values], *conditions: sa.ColumnElement[bool]) -> None:
     """Give each row, named by its `id`, its own values. All must name the same columns."""
-    if not rows:
-        return
-    table, connection = model.__table__, db.session.connection()
-    statement = sa.update(table).where(*conditions)
-    if connection.dialect.name == "sqlite":
-        renamed = [{("row_id" if name == "id" else name): value for name, value in row.items()} for row in rows]
-        connection.execute(statement.where(table.c.id == sa.bindparam("row_id")), renamed)
-        return
-    given = _unpacked(table, tuple(rows[0]))
-    statement = statement.where(among(table.c.id, (row["id"] for row in rows)), table.c.id == given.pop("id"))
-    connection.execute(statement.values(given), _packed(rows))
+    if rows:
+        _update(db.session.connection(), model.__table__, rows, ("id",), conditions)
+
+
+def update_matching(connection: sa.Connection, model: Any, rows: Sequence[Values], on: tuple[str, ...]) -> set[int]:
+    """The same in one statement, for rows that match on these columns. Gives their ids."""
+    return set(_update(connection, model.__table__, rows, on, ()).scalars().all())
 
 
 _DIALECTS: dict[str, Any] = {"sqlite": sqlite, "postgresql": postgresql}
@@ -110,6 +106,34 @@ def _insert_statement(dialect: str, table: sa.Table, names: tuple[str, ...], ret
     if returning:
         return statement.on_conflict_do_nothing().returning(*(table.c[name] for name in returning))
     return statement
+
+
+def _update(
+    connection: sa.Connection, table: sa.Table, rows: Sequence[Values], on: tuple[str, ...], conditions: Sequence[Any]
+) -> sa.CursorResult[Any]:
+    dialect = connection.dialect
+    statement = _update_statement(dialect.name, table, tuple(rows[0]), on)
+    if dialect.name == "sqlite":
+        # Its times are text, which must be spelled as everywhere else in the column.
+        spell = {name: table.c[name].type.dialect_impl(dialect).bind_processor(dialect) for name in rows[0]}
+        rows = [{name: how(row[name]) if how else row[name] for name, how in spell.items()} for row in rows]
+    ids = {"ids": as_parameter([row["id"] for row in rows])} if dialect.name == "postgresql" else {}
+    parameters = _packed(rows) | ids
+    return connection.execute(statement.where(*conditions) if conditions else statement, parameters)
+
+
+@cache
+def _update_statement(dialect: str, table: sa.Table, names: tuple[str, ...], on: tuple[str, ...]) -> sa.Update:
+    given = _unpacked(table, names) if dialect == "postgresql" else _unpacked_by_sqlite(names)
+    matches = [table.c[name] == given.pop(name) for name in on]
+    # Naming the ids once more keeps PostgreSQL on the index even while it believes that the table is small.
+    by_index = [among_parameter(table.c.id, sa.bindparam("ids", type_=sa.Text))] if dialect == "postgresql" else []
+    return sa.update(table).where(*matches, *by_index).values(given).returning(table.c.id)
+
+
+def _unpacked_by_sqlite(names: tuple[str, ...]) -> dict[str, Any]:
+    rows = sa.func.json_each(sa.bindparam("packed_rows", type_=sa.Text)).table_valued("value")
+    return {name: sa.func.json_extract(rows.c.value, f"$.{name}") for name in names}
 
 
 def _packed(rows: Sequence[Values]) -> dict[str, str]:

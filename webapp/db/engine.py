@@ -39,7 +39,13 @@ def _postgresql_options() -> dict[str, Any]:
         "pool_size": 5,
         "max_overflow": 1,
         "pool_pre_ping": True,
-        "connect_args": {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000},
+        # Nothing is prepared: a plan made while a table was small would scan it once a large event has filled it.
+        "connect_args": {
+            "prepare_threshold": None,
+            "connect_timeout": 10,
+            "keepalives_idle": 30,
+            "tcp_user_timeout": 60_000,
+        },
     }
 
 

@@ -55,12 +55,12 @@ class Courier:
 
     def afterwards(self, tally: Tally, write: Callable[[], None]) -> None:
         """Commit this write once all of the tally's mail has ended, without waiting for that."""
-        tally.when_done(lambda: self._lanes.ledger.submit(write))
+        tally.when_done(lambda: self._lanes.marks.pass_on(write))
 
     def wait(self, tally: Tally) -> None:
         while not tally.wait(0.2) and not self.stopping.is_set():
             pass
-        self._lanes.ledger.flush(_SHUTDOWN_SECONDS)
+        self._lanes.marks.flush(_SHUTDOWN_SECONDS)
 
     def stop(self) -> None:
         self.stopping.set()
@@ -93,7 +93,7 @@ class Courier:
     def _see_pause(self) -> None:
         """After a fault, nothing more is claimed until the pause that it caused can be read."""
         feed = self._lanes.feed
-        if feed.halted.is_set() and self._lanes.ledger.flush(_PATIENCE_SECONDS) and not self.stopping.is_set():
+        if feed.halted.is_set() and self._lanes.marks.flush(_PATIENCE_SECONDS) and not self.stopping.is_set():
             feed.halted.clear()
 
     def _take(

@@ -1,4 +1,4 @@
-"""Writing down hand-overs and endings. Every write names its claim, so a worker that has lost one changes nothing."""
+"""Writing down endings. Every write names its claim, so a worker that has lost one changes nothing."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,15 +22,6 @@ _WRITE = (
     .returning(_N.id)
 )
 TWO_COPIES = "An earlier attempt was unconfirmed, so two copies may have arrived. Both have the same Message-ID."
-
-
-def mark_handed_over(parcels: Sequence[Parcel], now: datetime) -> set[int]:
-    """The ids of those that are still ours to send."""
-    return _write((parcel.mail, {"handed_over_at": now}) for parcel in parcels)
-
-
-def unmark(parcel: Parcel) -> None:
-    _write([(parcel.mail, {"handed_over_at": None})])
 
 
 def record(endings: Sequence[Ending], now: datetime) -> set[int]:

@@ -4,16 +4,19 @@ import logging
 import threading
 import time
 from dataclasses import replace
+from queue import Empty, SimpleQueue
 
 from flask import Flask
 from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import clock, settings
+from webapp.mail.connection import Connection
 from webapp.mail.delivery import Result, Verdict
-from webapp.outbox import entries, gate
+from webapp.mail.transfer import send_all
+from webapp.outbox import gate
 from webapp.outbox.checks import check
 from webapp.outbox.kinds import Letter
-from webapp.outbox.ledger import Ledger
+from webapp.outbox.marks import Marks
 from webapp.outbox.parcels import Ending, Parcel
 from webapp.outbox.tray import Tray
 
@@ -23,51 +26,66 @@ _MARK_SECONDS = 30.0  # How long a server is kept waiting while the database is 
 
 
 class Feed:
-    def __init__(self, app: Flask, tray: Tray, ledger: Ledger) -> None:
+    def __init__(self, app: Flask, tray: Tray, marks: Marks) -> None:
         self._app = app
         self._tray = tray
-        self._ledger = ledger
+        self._marks = marks
         self.halted = threading.Event()  # By a fault of the account, or at shutdown.
-        self._on_wire: set[Parcel] = set()
+        self._sending: set[Connection] = set()
+        self._blocked: set[Parcel] = set()
 
     @property
-    def in_flight(self) -> int:
-        return len(self._on_wire)
+    def busy_connections(self) -> int:
+        return len(self._sending)
+
+    def send_on(self, connection: Connection) -> None:
+        """Until the tray is empty or the connection ends."""
+        self._sending.add(connection)
+        try:
+            send_all(connection, self)
+        finally:
+            self._sending.discard(connection)
+            if not self._sending:
+                self._marks.hurry_through()
+            self._hurry_if_all_wait()
 
     def take(self) -> Parcel | None:
         while parcel := self._tray.take():
             if self.halted.is_set():
-                self._ledger.submit(Ending(parcel, None))
+                self._marks.submit(Ending(parcel, None))
             elif time.monotonic() - parcel.checked_at > _FRESH_SECONDS and (ending := self._check_again(parcel)):
-                self._ledger.submit(ending)
+                self._marks.submit(ending)
             else:
-                self._on_wire.add(parcel)
                 return parcel
         return None
 
     def announce(self, envelope: Parcel) -> None:
-        self._ledger.submit(envelope)
+        envelope.announced = True
+        self._marks.submit(envelope)
 
     def cleared(self, envelope: Parcel) -> bool:
-        if not envelope.answered.wait(_MARK_SECONDS):
-            envelope.marked = False
-            return False
-        return bool(envelope.marked)
+        if envelope.answer.empty():
+            self._blocked.add(envelope)
+            self._hurry_if_all_wait()
+        try:
+            envelope.forbidden = not envelope.answer.get(timeout=_MARK_SECONDS)
+        except Empty:
+            envelope.forbidden = True
+        self._blocked.discard(envelope)
+        return not envelope.forbidden
 
     def settle(self, envelope: Parcel, result: Result) -> None:
-        self._on_wire.discard(envelope)
         if result.verdict != Verdict.UNSENT:
             pauses = result.verdict == Verdict.ACCOUNT and _speaks_for_all(envelope, result)
-            self._ledger.submit(Ending(envelope, result, pauses, clock.now()))
+            self._marks.submit(Ending(envelope, result, pauses, clock.now()))
             if pauses:
                 self.halt()
-        elif envelope.marked is False:
-            self._ledger.submit(Ending(envelope, None))
+        elif envelope.forbidden:
+            self._marks.submit(Ending(envelope, None))
         else:
             # Its mark is taken back, so that a crash while it waits leaves it in no doubt.
-            self._ledger.submit(lambda: entries.unmark(envelope))
-            self._ledger.flush()
-            self._tray.put_back(replace(envelope, marked=None, answered=threading.Event()))
+            self._marks.submit(Ending(envelope, None, stays=True))
+            self._tray.put_back(replace(envelope, answer=SimpleQueue(), announced=False))
 
     def cannot_connect(self, result: Result) -> None:
         """Record the fault on the mail that met it, and hand the rest back."""
@@ -76,9 +94,9 @@ class Feed:
             return
         first = waiting[0]
         if first.is_probe and not first.mail.requested_by:
-            self._ledger.submit(lambda: gate.pause(result, clock.now()))
+            self._marks.pass_on(lambda: gate.pause(result, clock.now()))
         else:
-            self._ledger.submit(Ending(waiting.pop(0), result, pauses=True))
+            self._marks.submit(Ending(waiting.pop(0), result, pauses=True))
         self._hand_back(waiting)
 
     def halt(self) -> None:
@@ -88,9 +106,13 @@ class Feed:
     def hand_back(self) -> None:
         self._hand_back(self._tray.take_all())
 
+    def _hurry_if_all_wait(self) -> None:
+        if len(self._blocked) >= len(self._sending) and all(parcel.answer.empty() for parcel in list(self._blocked)):
+            self._marks.hurry()
+
     def _hand_back(self, parcels: list[Parcel]) -> None:
         for parcel in parcels:
-            self._ledger.submit(Ending(parcel, None))
+            self._marks.submit(Ending(parcel, None))
 
     def _check_again(self, parcel: Parcel) -> Ending | None:
         try:

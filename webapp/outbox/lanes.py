@@ -11,10 +11,10 @@ from flask import Flask
 from webapp.mail.connection import Connection
 from webapp.mail.delivery import ConnectFailed, Result
 from webapp.mail.server import MailServer
-from webapp.mail.transfer import send_all
 from webapp.outbox import leases
 from webapp.outbox.feed import Feed
 from webapp.outbox.ledger import Ledger
+from webapp.outbox.marks import Marks
 from webapp.outbox.parcels import Parcel
 from webapp.outbox.tray import Tray
 
@@ -40,15 +40,19 @@ class Lanes:
         self._ceiling = (self._most, 0.0)  # The server took no more than this, and until when we believe it.
         self._expected_at = 0.0
         self.tray = Tray(2 * self._most)
-        self.ledger = Ledger(app, self._leases)
-        self.feed = Feed(app, self.tray, self.ledger)
+        self._ledger = Ledger(app, self._leases)
+        self.marks = Marks(app, self._ledger)
+        self.feed = Feed(app, self.tray, self.marks)
 
     def expect(self, parcels: int) -> tuple[int, int]:
         """Keep the open lanes for mail that is about to come. Gives their number, and how many more it could use."""
         with self._lock:
             self._expected_at = time.monotonic()
             ceiling, until = self._ceiling
-            wanted = min(ceiling if self._expected_at < until else self._most, parcels + len(self.tray) + self._busy())
+            wanted = min(
+                ceiling if self._expected_at < until else self._most,
+                parcels + len(self.tray) + self.feed.busy_connections,
+            )
             return len(self._open), wanted - len(self._open)
 
     def send(self, parcels: Sequence[Parcel], new_leases: Sequence[str], server: MailServer) -> None:
@@ -74,10 +78,9 @@ class Lanes:
                 lane.connection.abort()
         self._join(1)
         self.feed.hand_back()
-        self.ledger.close(5)
-
-    def _busy(self) -> int:
-        return min(self.feed.in_flight, len(self._open))
+        self.marks.flush(4)
+        self.marks.close()
+        self._ledger.close()
 
     def _leases(self) -> list[str]:
         return [lane.lease for lane in list(self._alive)]
@@ -94,7 +97,7 @@ class Lanes:
                 if len(self.tray) and not (lane.connection and lane.connection.usable):
                     self._reconnect(lane, server)
                 if lane.connection:
-                    send_all(lane.connection, self.feed)
+                    self.feed.send_on(lane.connection)
         except ConnectFailed as failure:
             self._retire_refused(lane, failure.result)
         except Exception:
@@ -103,7 +106,7 @@ class Lanes:
         finally:
             if lane.connection:
                 lane.connection.close()
-            self.ledger.submit(lambda: leases.release([lane.lease]))
+            self.marks.pass_on(lambda: leases.release([lane.lease]))
             self._alive.discard(lane)
 
     def _reconnect(self, lane: _Lane, server: MailServer) -> None:

@@ -90,6 +90,7 @@ class Notification(Base):
     claim: Mapped[int | None] = mapped_column(BigInteger)
     claimed_at: Mapped[datetime | None]
     handed_over_at: Mapped[datetime | None]
+    reply: Mapped[str | None]  # The server's acceptance, for the moment until its attempt is written.
 
     attempts: Mapped[list["Attempt"]] = relationship(order_by="Attempt.id", viewonly=True)
     notes: Mapped[list["Note"]] = relationship(order_by="Note.id", viewonly=True)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from queue import SimpleQueue
 
 from webapp.db.bulk import insert_many, update_many
 from webapp.mail.delivery import Envelope, Result
@@ -68,8 +69,9 @@ class Parcel(Envelope):
     template: str | None = None
     is_probe: bool = False
     checked_at: float = field(default_factory=time.monotonic)
-    marked: bool | None = None  # None until the ledger has answered.
-    answered: threading.Event = field(default_factory=threading.Event)
+    answer: SimpleQueue[bool] = field(default_factory=SimpleQueue)  # Is its mark committed?
+    announced: bool = False
+    forbidden: bool = False  # Its mark was refused, or never came.
 
 
 @dataclass(slots=True)
@@ -80,6 +82,7 @@ class Ending:
     how: Result | Stop | None
     pauses: bool = False
     at: datetime | None = None
+    stays: bool = False  # Only its mark ends: it waits for another connection.
 
 
 def pack(mails: Sequence[Mail], site: Site, tally: Tally, now: datetime) -> tuple[list[Parcel], list[Ending]]:
@@ -118,7 +121,13 @@ def _stored_row(mail: Mail, composed: Composed) -> dict[str, object]:
     return {
         "notification_id": mail.id,
         "claim": mail.claim,
-        "compressed": zlib.compress(composed.stored, 1),
+        "compressed": _compressed(composed.stored),
         "blanked": composed.stored != composed.wire,
         "template": composed.template,
     }
+
+
+def _compressed(data: bytes) -> bytes:
+    # For a few kilobytes, setting up zlib's default tables costs as much as compressing.
+    packer = zlib.compressobj(1, wbits=13, memLevel=5)
+    return packer.compress(data) + packer.flush()

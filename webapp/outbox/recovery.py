@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import select
+from sqlalchemy import and_, or_, select
 
 from webapp.db import db
 from webapp.mail.delivery import Cause, Result, Verdict
@@ -16,20 +16,22 @@ from webapp.settings import Site
 _ON_THE_WIRE = Result(
     Verdict.UNCONFIRMED, "The worker stopped while this mail was on the wire; the reply is unknown.", Cause.NO_REPLY
 )
+_LEDGER_GRACE = timedelta(minutes=1)  # Mail that is known to be accepted need not wait as long as the rest.
 _INTERRUPTED = "The worker stopped before this mail went out. It was queued again, with no attempt used."
 
 
 def recover(site: Site, now: datetime) -> int:
     cutoff = now - timedelta(minutes=site.settings.recovery_minutes)
-    stale = select(*MAIL_COLUMNS, Notification.handed_over_at).where(
-        Notification.status == Status.PROCESSING, Notification.claimed_at <= cutoff
+    accepted = and_(Notification.reply.is_not(None), Notification.handed_over_at <= now - _LEDGER_GRACE)
+    stale = select(*MAIL_COLUMNS, Notification.handed_over_at, Notification.reply).where(
+        Notification.status == Status.PROCESSING, or_(Notification.claimed_at <= cutoff, accepted)
     )
     if not db.session.execute(stale.limit(1)).first():
         return 0
     # On SQLite this write is what keeps a late worker from marking a row between our reading and settling it.
     leases.forget_lapsed(now)
     rows = db.session.execute(stale.with_for_update(skip_locked=True)).all()
-    endings = [_ending(Mail(*row[:-1]), row.handed_over_at, site) for row in rows]
+    endings = [_ending(Mail(*row[:-2]), row.handed_over_at, row.reply, site) for row in rows]
     recovered = entries.record(endings, now)
     for ending in endings:
         if ending.how is None and ending.parcel.mail.id in recovered:
@@ -38,9 +40,10 @@ def recover(site: Site, now: datetime) -> int:
     return len(recovered)
 
 
-def _ending(mail: Mail, handed_over_at: datetime | None, site: Site) -> Ending:
-    stored = db.session.get(StoredMessage, (mail.id, mail.claim))
-    parcel = Parcel(
-        "", "", stored.data if stored else b"", mail, site, Tally(), template=stored.template if stored else None
-    )
+def _ending(mail: Mail, handed_over_at: datetime | None, reply: str | None, site: Site) -> Ending:
+    parcel = Parcel("", "", b"", mail, site, Tally(), address=mail.to_address or "")
+    if stored := db.session.get(StoredMessage, (mail.id, mail.claim)):
+        parcel.data, parcel.template = stored.data, stored.template
+    if reply is not None:
+        return Ending(parcel, Result(Verdict.ACCEPTED, reply), at=handed_over_at)
     return Ending(parcel, _ON_THE_WIRE if handed_over_at else None, at=handed_over_at)

@@ -15,7 +15,7 @@ from webapp.outbox.kinds import Mail, RetryRule, Stop
 from webapp.outbox.models import Outcome, Priority, Status
 
 Columns = dict[str, Any]
-_UNCLAIMED: Columns = {"claim": None, "claimed_at": None, "handed_over_at": None}
+_UNCLAIMED: Columns = {"claim": None, "claimed_at": None, "handed_over_at": None, "reply": None}
 
 
 def new(due_at: datetime | None, priority: Priority, stop: Stop | None, now: datetime) -> Columns:
