@@ -117,6 +117,7 @@ def _tables() -> None:
         sa.Column("claim", sa.BigInteger(), nullable=True),
         sa.Column("claimed_at", sa.DateTime(), nullable=True),
         sa.Column("handed_over_at", sa.DateTime(), nullable=True),
+        sa.Column("reply", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["copy_of_id"], ["notifications.id"], name=op.f("fk_notifications_copy_of_id"), ondelete="CASCADE"
         ),
