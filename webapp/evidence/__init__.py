@@ -1,0 +1,1 @@
+"""Finding mail, and answering what became of it."""

@@ -1,0 +1,157 @@
+"""A choice of notifications, as an address or an API call states it."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import ColumnElement, and_, exists, func, or_
+
+from webapp.accounts.permissions import Actor
+from webapp.db import db
+from webapp.db.search import contains
+from webapp.errors import Refused
+from webapp.evidence import visibility
+from webapp.outbox.export import LISTED
+from webapp.outbox.kinds import KINDS
+from webapp.outbox.models import Note, Notification, Status
+
+_N = Notification
+Condition = ColumnElement[bool]
+LONGEST = 500
+# Seconds from falling due to being accepted: at least the first, and less than the second.
+LATENESS = {
+    "under 10 seconds": (None, 10),
+    "under a minute": (10, 60),
+    "under 10 minutes": (60, 600),
+    "under an hour": (600, 3600),
+    "an hour or more": (3600, None),
+}
+# Naming the statuses lets their index find it.
+PENDING = and_(
+    _N.status.in_([Status.SCHEDULED, Status.QUEUED, Status.PROCESSING, Status.FAILED]), _N.finished_at.is_(None)
+)
+_FINAL = and_(_N.status == Status.FAILED, _N.finished_at.is_not(None))
+_RESENT = _N.__table__.alias("resent")
+STATUSES: dict[str, Condition] = {
+    **{str(status): _N.status == status for status in Status},
+    "pending": PENDING,
+    "retrying": and_(_N.status == Status.FAILED, _N.finished_at.is_(None)),
+    "final": _FINAL,
+    "unresolved": and_(_FINAL, ~exists().where(_RESENT.c.resend_of_id == _N.id)),
+    "unconfirmed": and_(_FINAL, _N.unconfirmed > 0),
+    "bounced": exists().where(Note.notification_id == _N.id, Note.kind == "bounce"),
+}
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A mail's date is when it finished or, while it is pending, when it is due."""
+
+    status: str | None = None
+    kind: str | None = None
+    cause: str | None = None
+    recipient: str | None = None
+    topic: str | None = None
+    to: str | None = None
+    subject: str | None = None
+    late: str | None = None
+    since: datetime | None = None
+    before: datetime | None = None
+
+    def conditions(self, actor: Actor) -> list[Condition]:
+        equal = {_N.kind: self.kind, _N.cause: self.cause, _N.recipient: self.recipient, _N.topic: self.topic}
+        found = [LISTED, *(column == value for column, value in equal.items() if value)]
+        if self.status:
+            found.append(STATUSES[self.status])
+        if self.since or self.before:
+            pending = and_(_N.finished_at.is_(None), *self.within(_N.due_at))
+            found.append(or_(and_(*self.within(_N.finished_at)), pending))
+        if self.late:
+            least, most = LATENESS[self.late]
+            found.append(_N.status == Status.SENT)
+            found += ([seconds_late() >= least] if least else []) + ([seconds_late() < most] if most else [])
+        if self.to:
+            found.append(contains(self.to, _N.to_address, _N.to_name))
+        if self.subject:
+            found += [visibility.readable(actor), contains(self.subject, _N.subject)]
+        return found
+
+    def within(self, column: Any) -> list[Condition]:
+        return ([column >= self.since] if self.since else []) + ([column < self.before] if self.before else [])
+
+
+def seconds_late() -> ColumnElement[Any]:
+    if db.engine.name == "sqlite":
+        return func.round((func.julianday(_N.finished_at) - func.julianday(_N.due_at)) * 86400, 3)
+    return func.date_part("epoch", _N.finished_at.op("-")(_N.due_at))
+
+
+def start_of(day: date, zone: ZoneInfo) -> datetime:
+    return datetime.combine(day, time(), zone)
+
+
+def parse(arguments: Mapping[str, str], zone: ZoneInfo) -> Filter:
+    """`from` and `until` are days in the zone, both included. Other arguments than a filter's are ignored."""
+    values = {name: _checked(name, text) for name, text in given(arguments).items()}
+    first, last = values.pop("from", None), values.pop("until", None)
+    if first and last and last < first:
+        raise Refused(f"{last} is before the first day, {first}", field="until")
+    return Filter(**values, since=first and start_of(first, zone), before=last and start_of(last + timedelta(1), zone))
+
+
+def given(arguments: Mapping[str, str]) -> dict[str, str]:
+    return {name: text for name in _READERS if (text := arguments.get(name, "").strip())}
+
+
+def _checked(name: str, text: str) -> Any:
+    if len(text) > LONGEST or "\0" in text:
+        raise Refused(f"it must be plain text of at most {LONGEST} characters", field=name)
+    try:
+        return _READERS[name](text)
+    except ValueError as error:
+        raise Refused(f'"{text}" is not {error}', field=name) from None
+
+
+def _one_of(choices: Mapping[str, object]) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(f"one of {', '.join(choices)}")
+        return text.lower()
+
+    return read
+
+
+def _key(example: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if not re.fullmatch(r"[a-z]+:[1-9][0-9]{0,17}", text):
+            raise ValueError(f"of the form {example}")
+        return text
+
+    return read
+
+
+def _day(text: str) -> date:
+    try:
+        day = date.fromisoformat(text)
+    except ValueError:
+        raise ValueError("a date such as 2027-05-03") from None
+    if not 1900 <= day.year <= 9000:
+        raise ValueError("a date between the years 1900 and 9000")
+    return day
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    "status": _one_of(STATUSES),
+    "kind": _one_of(KINDS),
+    "cause": str,
+    "recipient": _key("person:12"),
+    "topic": _key("event:4"),
+    "to": str,
+    "subject": str,
+    "late": _one_of(LATENESS),
+    "from": _day,
+    "until": _day,
+}

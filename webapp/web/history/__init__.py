@@ -1,0 +1,1 @@
+"""History: every notification, and the evidence of each."""
