@@ -51,7 +51,7 @@ def write(path: Path, lines: Iterable[bytes]) -> None:
             draft = Path(folder, path.name)
             draft.touch(0o600)
             with draft.open("wb") as file:
-                with gzip.GzipFile(fileobj=file, compresslevel=3) as packed:
+                with gzip.GzipFile(fileobj=file, mode="wb", compresslevel=3) as packed:
                     for each in lines:
                         digest.update(each)
                         packed.write(each)

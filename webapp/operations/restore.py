@@ -65,7 +65,7 @@ def _drop_unused_tables(connection: Connection) -> None:
 
 
 def _first_rows(connection: Connection, source: Table) -> list[dict[str, Any]]:
-    found = connection.execute(tables.rows(source).limit(1000)).mappings()
+    found = connection.execute(source.select().order_by(*source.primary_key).limit(1000)).mappings()
     return [{name: value for name, value in row.items() if name not in _WRITTEN_UNUSED} for row in found]
 
 
@@ -107,7 +107,8 @@ def _insert(connection: Connection, target: Table, names: list[str], lines: Iter
     """JSON goes in as the text it came out as, so its column is given no type."""
     columns = [target.columns[name] for name in names]
     types = tuple((str if tables.is_json(each) else each.type.python_type) | None for each in columns)
-    row: TypeAdapter[Any] = TypeAdapter(GenericAlias(tuple, types), config=ConfigDict(val_json_bytes="base64"))
+    shape: Any = GenericAlias(tuple, types)
+    row = TypeAdapter(shape, config=ConfigDict(val_json_bytes="base64"))
     plain = table(target.name, *(column(each.name, None if tables.is_json(each) else each.type) for each in columns))
     count = 0
     for chunk in chunks(lines, 200):
