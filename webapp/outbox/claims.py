@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Text, and_, cast, func, select, update
+from sqlalchemy import ColumnElement, and_, func, select, update
 
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among
 from webapp.mail.message import wire_address
-from webapp.outbox import states
+from webapp.outbox import message_ids, states
 from webapp.outbox.kinds import KINDS, Mail
 from webapp.outbox.models import Notification, Priority, Status
 from webapp.settings import Settings, Site
@@ -106,7 +106,7 @@ def claim(rows: Sequence[AnyRow], selection: Selection, site: Site, now: datetim
     """Make the candidates that fit the batch ours. Each keeps its Message-ID for all its attempts."""
     ids = [row.id for row in rows if _fits(row, selection.caps)]
     domain = wire_address(site.sender or "").rpartition("@")[2]
-    message_id = "<" + cast(_N.id, Text) + f".{secrets.token_hex(8)}@{domain}>"
+    message_id = message_ids.new(domain)
     values = states.claimed(secrets.randbits(63), now) | {"message_id": func.coalesce(_N.message_id, message_id)}
     # SQLite locks no row on reading it, so being due is asked again.
     statement = update(_N.id.table).where(among(_N.id, ids), _N.next_attempt_at <= now).values(values)

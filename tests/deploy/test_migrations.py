@@ -1,0 +1,80 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from tests.support.commands import ROOT, bare, postbook
+from webapp.cli.context import connected
+from webapp.config import Config
+from webapp.db import Base, db, schema
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def new_env(request, tmp_path):
+    def make():
+        env = {"POSTBOOK_HOME": str(tmp_path / os.urandom(4).hex())}
+        if request.param == "postgresql":
+            env["DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+        return env
+
+    return make
+
+
+def what_alembic_overlooks():
+    """The conditions of partial indexes, and whether ids can be reused."""
+    if db.engine.name == "postgresql":
+        return sorted(
+            db.session.scalars(text("SELECT indexdef FROM pg_indexes WHERE tablename = ANY(:names)"), {"names": NAMES})
+        )
+    rows = db.session.execute(text("SELECT type, name, tbl_name, sql FROM sqlite_master WHERE sql IS NOT NULL"))
+    ours = [row for row in rows if row.tbl_name in NAMES]
+    return {row.name: row.sql if row.type == "index" else "AUTOINCREMENT" in row.sql for row in ours}
+
+
+NAMES = list(Base.metadata.tables)
+
+
+def test_the_migrations_make_what_the_models_declare(new_env):
+    with connected(Config.from_env(new_env())):
+        schema.upgrade()
+        context = MigrationContext.configure(db.session.connection(), opts={"compare_server_default": True})
+        assert compare_metadata(context, Base.metadata) == []
+        migrated = what_alembic_overlooks()
+    with connected(Config.from_env(new_env())):
+        Base.metadata.create_all(db.engine)
+        assert what_alembic_overlooks() == migrated
+
+
+AT_A_SIGNAL = """
+import alembic.command, sys, webapp.cli.migrate
+print("ready", flush=True)
+sys.stdin.read()
+webapp.cli.main(["migrate"])
+"""
+
+
+def test_two_processes_can_migrate_at_once(new_env):
+    env = new_env()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    pair = [subprocess.Popen([sys.executable, "-c", AT_A_SIGNAL], env=bare(env), cwd=ROOT, **pipes) for _ in range(2)]
+    assert [process.stdout.readline() for process in pair] == ["ready\n"] * 2
+    for process in pair:
+        process.stdin.close()
+    assert [(process.stdout.read(), process.wait()) for process in pair] == [("The database is up to date.\n", 0)] * 2
+    with connected(Config.from_env(env)):
+        assert db.session.scalar(text("SELECT count(*) FROM roles")) == 3
+
+
+def test_a_database_from_a_newer_release_is_refused(new_env):
+    env = new_env()
+    with connected(Config.from_env(env)):
+        schema.upgrade()
+        db.session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+        db.session.commit()
+    for command in ("migrate", "tick", "history"):
+        done = postbook(env, command)
+        assert (done.exit_code, "newer Postbook" in done.stderr) == (1, True)
