@@ -69,7 +69,7 @@ class Item(Referenced):
 
     @property
     def shown(self) -> bool:
-        """Whether the client may see it. Their mail and their page ask nothing else."""
+        """Whether the client may see it."""
         return self.visible
 
     @property

@@ -1,0 +1,31 @@
+"""Taking a document in, and handing it out."""
+
+from io import BytesIO
+from typing import Any
+
+from flask import abort, send_file
+from werkzeug import Response
+from werkzeug.datastructures import FileStorage
+
+from webapp.cases.models import Document, DocumentContent
+from webapp.db import db
+from webapp.records.case_items import LARGEST_DOCUMENT
+
+# Well past the limit of a document, so that a file that is too large does not take the rest of its form with it.
+LARGEST_REQUEST = 64 * 1024 * 1024
+
+
+def uploaded(file: FileStorage) -> dict[str, Any]:
+    """The fields of its record, which refuses it if it is too large."""
+    name = (file.filename or "").replace("\\", "/").rpartition("/")[2]
+    return {"name": name[-200:], "content": file.read(LARGEST_DOCUMENT + 1)}
+
+
+def download(document: Document) -> Response:
+    """Never shown in the browser, whatever it claims to be."""
+    content = db.session.get(DocumentContent, document.id) or abort(404, "Only this document's name is kept here.")
+    name = "".join(filter(str.isprintable, document.name)) or "document"
+    response = send_file(BytesIO(content.data), "application/octet-stream", as_attachment=True, download_name=name)
+    response.headers["Cache-Control"] = "no-store"
+    response.headers["Content-Security-Policy"] = "sandbox; default-src 'none'"
+    return response

@@ -1,0 +1,134 @@
+"""The forms of a case."""
+
+import hashlib
+import secrets
+from typing import Any
+
+from flask_wtf.file import FileField, FileRequired
+from sqlalchemy import select
+from wtforms import BooleanField, HiddenField, RadioField, SelectField, StringField, TextAreaField
+
+from webapp.accounts.models import User
+from webapp.cases import statuses
+from webapp.cases.models import Case
+from webapp.db import db
+from webapp.db.search import contains
+from webapp.people.models import Person
+from webapp.web.cases.documents import uploaded
+from webapp.web.display import site
+from webapp.web.forms import CheckboxesField, Form
+
+_MOST_MATCHES = 10
+
+
+class Creating(Form):
+    once = HiddenField(default=lambda: secrets.token_hex(8))
+
+    def new(self, record_type: str, **values: Any) -> dict[str, Any]:
+        """Its ref follows from the form as it was sent, so a double click makes one and never edits another."""
+        mark = hashlib.sha256(str(self.once.data).encode())
+        for value in values.values():
+            mark.update(b"\0" + (value if isinstance(value, bytes) else ascii(value).encode()))
+        return {"type": record_type, "ref": f"{record_type}-{mark.hexdigest()[:20]}", **values}
+
+
+class StatusForm(Form):
+    status = SelectField("Status")
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.status.choices = list(statuses.listed(site().settings).values())
+
+
+class CaseForm(Creating):
+    title = StringField("Title", description="The client sees it.")
+    due = StringField("Due date", render_kw={"type": "date"})
+    client = RadioField("Client", default="", validate_choice=False)
+    find = StringField("Find a person", description="By name, address or ref.")
+    contact_email = StringField("Contact email", description="Used when no active person is linked.")
+    staff = CheckboxesField("Assigned staff", description="With nobody active assigned, all admins are told.")
+
+    def offer(self, case: Case | None) -> None:
+        assigned = case.staff if case else set()
+        users = db.session.scalars(select(User).order_by(User.name, User.id))
+        able = [user for user in users if user in assigned or (user.active and "cases" in user.role.permissions)]
+        self.staff.choices = [(user.ref, user.label + ("" if user.active else " (inactive)")) for user in able]
+        found = self._matches()
+        people = dict.fromkeys(filter(None, [case and case.client, self.person(), *found]))
+        self.client.choices = [*((one.ref, _described(one)) for one in people), ("", "No linked person")]
+
+    def person(self) -> Person | None:
+        return db.session.scalar(select(Person).where(Person.ref == self.client.data)) if self.client.data else None
+
+    def as_typed(self) -> Case:
+        """A case that is never stored, to ask the rules about."""
+        staff = set(db.session.scalars(select(User).where(User.ref.in_(self.staff.data or []))))
+        return Case(client=self.person(), contact_email=(self.contact_email.data or "").strip() or None, staff=staff)
+
+    def _matches(self) -> list[Person]:
+        if not (text := (self.find.data or "").strip()):
+            return []
+        query = select(Person).where(contains(text, Person.name, Person.email) | (Person.ref == text))
+        found = list(db.session.scalars(query.limit(_MOST_MATCHES + 1)))
+        if len(found) > _MOST_MATCHES and (exact := db.session.scalars(query.where(_is(text)).limit(10)).all()):
+            found = list(exact)
+        if len(found) == 1:
+            self.client.data = found[0].ref
+        self.find.data = ""
+        self.find.description = _outcome(text, len(found))
+        return found[:_MOST_MATCHES]
+
+
+class NewCaseForm(CaseForm, StatusForm):
+    pass
+
+
+class ItemForm(Creating):
+    def fields(self) -> dict[str, Any]:
+        return self.values("once")
+
+
+class MessageForm(ItemForm):
+    text = TextAreaField("Message to the client", render_kw={"rows": 4})
+
+
+class ActivityForm(ItemForm):
+    text = TextAreaField("What happened", render_kw={"rows": 4})
+    visible = BooleanField("Visible to the client")
+
+
+class TaskForm(ItemForm):
+    title = StringField("Task")
+    visible = BooleanField("Visible to the client")
+    client_action = BooleanField("The client must act", description="They see it until it is done.")
+
+
+class DocumentForm(ItemForm):
+    content = FileField("File", [FileRequired("Choose a file.")], description="Up to 20 MB.")
+    visible = BooleanField("Visible to the client")
+
+    def fields(self) -> dict[str, Any]:
+        return {**uploaded(self.content.data), "visible": self.visible.data}
+
+
+ITEM_FORMS: dict[str, type[ItemForm]] = {
+    "message": MessageForm,
+    "activity": ActivityForm,
+    "task": TaskForm,
+    "document": DocumentForm,
+}
+
+
+def _is(text: str) -> Any:
+    return (Person.ref == text) | (Person.email == text) | (Person.name == text)
+
+
+def _described(person: Person) -> str:
+    return f"{person.label} ({person.email or 'no address'}{'' if person.active else ', inactive'})"
+
+
+def _outcome(text: str, matches: int) -> str:
+    if not matches:
+        return f"Nobody matches “{text}”. Add them under People, or give a contact email."
+    more = " There are more: type more of the name." if matches > _MOST_MATCHES else ""
+    return f"Nothing is saved yet. Check the client above, then save.{more}"

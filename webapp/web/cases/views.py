@@ -1,0 +1,153 @@
+"""The list of cases, and a case's page."""
+
+from typing import Any
+
+from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import select
+from werkzeug.exceptions import RequestEntityTooLarge
+
+from webapp import clock
+from webapp.cases import rules, statuses, timeline
+from webapp.cases.models import ITEMS, Case, CaseTask, Document, Entry, Side
+from webapp.cases.recipients import client_of
+from webapp.db import db
+from webapp.errors import Refused
+from webapp.records import case_client
+from webapp.web.access import actor, needs
+from webapp.web.cases import documents, foresight, listing
+from webapp.web.cases.forms import ITEM_FORMS, CaseForm, NewCaseForm, StatusForm
+from webapp.web.display import site
+from webapp.web.forms import Form, save
+from webapp.web.intake import accepts
+from webapp.web.paging import paginate
+
+blueprint = Blueprint("cases", __name__, url_prefix="/cases")
+_TYPE = f"<any({', '.join(ITEMS)}):item_type>"
+_SWITCHES = {"show": ("visible", True), "hide": ("visible", False), "done": ("done", True), "reopen": ("done", False)}
+
+
+@blueprint.get("")
+@needs("cases")
+def index() -> str:
+    name, today = request.args.get("list", "all"), statuses.day_of(clock.now(), site().settings)
+    if name not in listing.LISTS:
+        abort(404)
+    page = listing.page_of(name, request.args.get("q", ""), request.args.get("status", ""), today)
+    known = statuses.listed(site().settings).values()
+    return render_template("cases/index.html", page=page, lists=listing.LISTS, name=name, today=today, statuses=known)
+
+
+@blueprint.route("/new", methods=["GET", "POST"])
+@needs("cases")
+def new() -> ResponseReturnValue:
+    form = NewCaseForm(status=statuses.first(site().settings), client=request.args.get("client", ""))
+    if _ready(form, None):
+        record = form.new("case", **form.values("once", "find"))
+        if save(form, record, done="The case is open."):
+            return _back_to(db.session.scalars(select(Case).where(Case.ref == record["ref"])).one())
+    told = foresight.who(rules.CREATED, form.as_typed())
+    return render_template("cases/edit.html", form=form, case=None, told=told)
+
+
+@blueprint.route("/<int:case_id>/edit", methods=["GET", "POST"])
+@needs("cases")
+def edit(case_id: int) -> ResponseReturnValue:
+    case = db.get_or_404(Case, case_id)
+    stored = {"title": case.title, "due": case.due, "contact_email": case.contact_email}
+    form = CaseForm(**stored, client=case.client.ref if case.client else "", staff=[user.ref for user in case.staff])
+    if _ready(form, case) and save(form, {"type": "case", "ref": case.ref, **form.values("once", "find")}):
+        return _back_to(case)
+    return render_template("cases/edit.html", form=form, case=case, told=foresight.who(rules.UPDATED, form.as_typed()))
+
+
+@blueprint.get("/<int:case_id>")
+@needs("cases")
+def show(case_id: int) -> str:
+    item_type = request.args.get("add", "message")
+    return _page(db.get_or_404(Case, case_id), item_type if item_type in ITEMS else "message")
+
+
+@blueprint.post("/<int:case_id>/status")
+@needs("cases")
+def set_status(case_id: int) -> ResponseReturnValue:
+    case, form = db.get_or_404(Case, case_id), StatusForm()
+    if form.validate_on_submit() and save(form, {"type": "case", "ref": case.ref, **form.values()}):
+        return _back_to(case)
+    return _page(case, "message", status_form=form)
+
+
+@blueprint.route(f"/<int:case_id>/{_TYPE}", methods=["GET", "POST"])
+@needs("cases")
+@accepts(documents.LARGEST_REQUEST)
+def add(case_id: int, item_type: str) -> ResponseReturnValue:
+    case, form = db.get_or_404(Case, case_id), ITEM_FORMS[item_type]()
+    if form.validate_on_submit():
+        record = form.new(item_type, case=case.ref, **form.fields())
+        if save(form, record, done=f"The {item_type} is added.", names={"name": "content"}):
+            return _back_to(case)
+    return _page(case, item_type, form=form)
+
+
+@blueprint.post(f"/<int:case_id>/{_TYPE}/<int:item_id>/<any({', '.join(_SWITCHES)}):switch>")
+@needs("cases")
+def switch(case_id: int, item_type: str, item_id: int, switch: str) -> ResponseReturnValue:
+    model, (name, value), form = ITEMS[item_type], _SWITCHES[switch], Form()
+    item = db.first_or_404(select(model).where(model.id == item_id, model.case_id == case_id))
+    if not save(form, {"type": item_type, "ref": item.ref, name: value}):
+        for problem in form.form_errors:
+            flash(problem, "error")
+    return _back_to(item.case)
+
+
+@blueprint.post("/<int:case_id>/link")
+@needs("cases")
+def mail_link(case_id: int) -> ResponseReturnValue:
+    case = db.get_or_404(Case, case_id)
+    if not (address := client_of(case).address):
+        raise Refused("the client has no email address")
+    case_client.mail_link(case, actor())
+    flash(f"A link for {address} is queued.", "success")
+    return _back_to(case)
+
+
+@blueprint.get("/<int:case_id>/documents/<int:document_id>")
+@needs("cases")
+def download(case_id: int, document_id: int) -> ResponseReturnValue:
+    query = select(Document).where(Document.id == document_id, Document.case_id == case_id)
+    return documents.download(db.first_or_404(query))
+
+
+@blueprint.errorhandler(RequestEntityTooLarge)
+def too_large(_error: RequestEntityTooLarge) -> ResponseReturnValue:
+    message = "Nothing was saved. A document can be up to 20 MB, and a text up to 100,000 characters."
+    return render_template("error.html", status=413, title="Too large", message=message), 413
+
+
+def _ready(form: CaseForm, case: Case | None) -> bool:
+    """A search for the client, or a look at who will be emailed, shows the form again."""
+    only_asking = bool((form.find.data or "").strip()) or "check" in request.form
+    form.offer(case)
+    return not only_asking and form.validate_on_submit()
+
+
+def _back_to(case: Case) -> ResponseReturnValue:
+    return redirect(url_for("cases.show", case_id=case.id))
+
+
+def _page(case: Case, item_type: str, **forms: Any) -> str:
+    page = paginate(select(Entry).where(Entry.case_id == case.id), Entry.id)
+    to_do = select(CaseTask).where(CaseTask.case_id == case.id, ~CaseTask.done).order_by(CaseTask.id)
+    values = {
+        "form": ITEM_FORMS[item_type](formdata=None),
+        "status_form": StatusForm(formdata=None, status=case.status),
+        "lines": timeline.lines(case.id, page.items),
+        "tasks": db.session.scalars(to_do.limit(100)).all(),
+        "today": statuses.day_of(clock.now(), site().settings),
+        "told_of_item": foresight.of_visible(case),
+        "told_of_status": foresight.who(rules.STATUS_CHANGED, case),
+        "told_of_done": foresight.who(rules.TASK_COMPLETED, case, CaseTask(visible=True)),
+    }
+    return render_template(
+        "cases/show.html", case=case, client=client_of(case), item_type=item_type, page=page, **values | forms
+    )

@@ -1,0 +1,1 @@
+"""The page that a client reaches by the link in their mail."""

@@ -1,0 +1,137 @@
+"""A client's own page. The token in its address is the only proof, so it needs no account and no cookie."""
+
+from typing import Any
+
+from flask import Blueprint, Response, abort, make_response, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_wtf.file import FileField
+from sqlalchemy import select
+from werkzeug.exceptions import RequestEntityTooLarge
+from wtforms import TextAreaField
+
+from webapp import clock
+from webapp.cases import links, shown
+from webapp.cases.models import Case, Document
+from webapp.cases.recipients import client_of
+from webapp.db import db
+from webapp.errors import Refused
+from webapp.outbox.wording import language_for
+from webapp.records import case_client
+from webapp.records.case_client import TooOften
+from webapp.records.case_items import LARGEST_DOCUMENT
+from webapp.web.access import sessionless
+from webapp.web.cases import documents
+from webapp.web.cases.forms import Creating
+from webapp.web.client.words import words_in
+from webapp.web.display import sentence, site
+from webapp.web.paging import paginate
+
+blueprint = Blueprint("client", __name__, url_prefix=links.PATH.rstrip("/"))
+
+
+class ReplyForm(Creating):
+    class Meta:
+        csrf = False
+
+    text = TextAreaField(render_kw={"rows": 4})
+    content = FileField()
+
+
+@blueprint.after_request
+def _keep_the_link_private(response: Response) -> Response:
+    response.headers["Referrer-Policy"] = "no-referrer"
+    return response
+
+
+@blueprint.get("/<token>")
+@sessionless
+def show(token: str) -> ResponseReturnValue:
+    return _page(_open(token), ReplyForm())
+
+
+@blueprint.post("/<token>")
+@sessionless
+def reply(token: str) -> ResponseReturnValue:
+    _visit(token)  # Only a client's upload is read.
+    request.max_content_length = documents.LARGEST_REQUEST
+    try:
+        form = ReplyForm()
+    except RequestEntityTooLarge:
+        return _page(_open(token), ReplyForm(formdata=None), "too_large"), 413
+    case = _open(token, form.text.data)
+    if not (items := _items(form, case)):
+        return _page(case, form, "empty"), 400
+    if len(items[-1].get("content", b"")) > LARGEST_DOCUMENT:
+        return _page(case, form, "too_large"), 413
+    try:
+        case_client.send_in(case, items)
+    except TooOften:
+        return _page(case, form, "too_often"), 429
+    except Refused as refusal:
+        return _page(case, form, sentence(f"{refusal.field}: {refusal.message}")), 400
+    return redirect(url_for("client.show", token=token, sent=1))
+
+
+@blueprint.post("/<token>/renew")
+@sessionless
+def renew(token: str) -> ResponseReturnValue:
+    case = _visit(token).case
+    try:
+        case_client.ask_for_link(case)
+    except TooOften:
+        return _expired(case, token, outcome="enough_links"), 429
+    return _expired(case, token, outcome="renewed")
+
+
+@blueprint.get("/<token>/documents/<int:document_id>")
+@sessionless
+def download(token: str, document_id: int) -> ResponseReturnValue:
+    document = db.session.scalar(select(Document).filter_by(id=document_id, case_id=_open(token).id))
+    return documents.download(document) if document and document.shown else _not_found()
+
+
+def _visit(token: str) -> links.Visit:
+    return links.visit(token, site(), clock.now()) or abort(_not_found())
+
+
+def _open(token: str, unsent: str | None = None) -> Case:
+    case, expired = _visit(token)
+    if expired:
+        abort(make_response(_expired(case, token, unsent=unsent), 410))
+    return case
+
+
+def _items(form: ReplyForm, case: Case) -> list[dict[str, Any]]:
+    items = [form.new("message", case=case.ref, text=form.text.data)] if (form.text.data or "").strip() else []
+    if form.content.data:
+        items.append(form.new("document", case=case.ref, visible=True, **documents.uploaded(form.content.data)))
+    return items
+
+
+def _words(case: Case) -> dict[str, str]:
+    return words_in(language_for(client_of(case).language, site()))
+
+
+def _page(case: Case, form: ReplyForm, problem: str | None = None) -> str:
+    """The template is given only what the client may see, never the case itself."""
+    everything, words = shown.listing(case.id), _words(case)
+    page = paginate(select(everything), everything.c.created_at, everything.c.type, everything.c.id)
+    return render_template(
+        "client/show.html",
+        title=case.title,
+        status=case.status,
+        page=page,
+        to_do=shown.awaited(case.id),
+        zone=client_of(case).timezone or site().settings.timezone,
+        form=form,
+        words=words,
+        problem=problem and words.get(problem, problem),
+    )
+
+
+def _expired(case: Case, token: str, outcome: str | None = None, unsent: str | None = None) -> str:
+    return render_template("client/expired.html", words=_words(case), token=token, outcome=outcome, unsent=unsent)
+
+
+def _not_found() -> Response:
+    return make_response(render_template("client/unknown.html"), 404)
