@@ -53,7 +53,9 @@ class Line(NamedTuple):
 
 def lines(case_id: int, entries: Sequence[Entry]) -> list[Line]:
     these = among(Notification.payload["entry"].as_integer(), [entry.id for entry in entries])
-    query = select(Notification).where(Notification.topic == case_key(case_id), Notification.copy_of_id.is_(None), these)
+    query = select(Notification).where(
+        Notification.topic == case_key(case_id), Notification.copy_of_id.is_(None), these
+    )
     mails = db.session.scalars(query.order_by(Notification.id)).all()
     carriers, caused = digest.carriers(mail.id for mail in mails), defaultdict(list)
     for mail in mails:

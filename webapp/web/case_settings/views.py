@@ -15,7 +15,7 @@ _LISTS = ("case_outstanding_statuses", "case_closed_statuses")
 
 
 class CaseSettingsForm(Form):
-    mail_on = CheckboxesField(choices=rules.SWITCHES)
+    mail_on = CheckboxesField(choices=[(name, name) for name in rules.SWITCHES])
     case_outstanding_statuses = TextAreaField("Outstanding", description="One on each line.", render_kw={"rows": 5})
     case_closed_statuses = TextAreaField("Closed", description="These get no reminders.", render_kw={"rows": 5})
     case_due_days = IntegerField("Due soon, in days", description="0 reminds on the day itself.")

@@ -37,7 +37,7 @@ class StatusForm(Form):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self.status.choices = list(statuses.listed(site().settings).values())
+        self.status.choices = [(name, name) for name in statuses.listed(site().settings).values()]
 
 
 class CaseForm(Creating):
@@ -54,7 +54,7 @@ class CaseForm(Creating):
         able = [user for user in users if user in assigned or (user.active and "cases" in user.role.permissions)]
         self.staff.choices = [(user.ref, user.label + ("" if user.active else " (inactive)")) for user in able]
         found = self._matches()
-        people = dict.fromkeys(filter(None, [case and case.client, self.person(), *found]))
+        people = dict.fromkeys(filter(None, [case.client if case else None, self.person(), *found]))
         self.client.choices = [*((one.ref, _described(one)) for one in people), ("", "No linked person")]
 
     def person(self) -> Person | None:

@@ -2,11 +2,10 @@
 
 from datetime import date
 
-from sqlalchemy import Text, cast, or_, select, type_coerce
+from sqlalchemy import or_, select
 
 from webapp.cases import statuses
 from webapp.cases.models import Case, assignments
-from webapp.db import db
 from webapp.db.search import contains
 from webapp.people.models import Person
 from webapp.web.access import actor

@@ -9,7 +9,7 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from webapp import clock
 from webapp.cases import rules, statuses, timeline
-from webapp.cases.models import ITEMS, Case, CaseTask, Document, Entry, Side
+from webapp.cases.models import ITEMS, Case, CaseTask, Document, Entry
 from webapp.cases.recipients import client_of
 from webapp.db import db
 from webapp.errors import Refused

@@ -1,0 +1,89 @@
+import pytest
+
+from tests.support.cases import case, inbox, item, open_case
+from tests.support.records import edit, user
+from webapp.cases import digest
+from webapp.db import db
+from webapp.outbox import actions
+
+
+@pytest.fixture(autouse=True)
+def _ines_wants_a_digest(office):
+    office.settings(timezone="Europe/Berlin", case_digest_time="17:00")
+    open_case(office)
+    office.apply(edit("user", "ines", digest=True))
+
+
+def said(text):
+    return item("message", text[:20], author="client", text=text)
+
+
+def at_five(office, day=1):
+    office.move_to(f"2027-04-{day:02}T17:00:01+02:00")
+    office.drain()
+    return inbox(office, "ines")
+
+
+def test_one_mail_a_day_carries_everything_and_history_ties_them(office):
+    office.apply(said("Alpha"), case("second", title="Visa", due="2027-03-01", client=None))
+    office.drain()
+    assert office.smtp.received == []
+    (mail,) = at_five(office)
+    assert all(words in mail.text for words in ("Alpha", "Work permit", "Visa", "Created", "Overdue"))
+    carrier = office.row(status="sent")
+    carried = digest.carried_by(carrier)
+    assert [row.kind for row in carried] == ["case.message_added", "case.created", "case.overdue"]
+    assert all(row.status == "skipped" and f"notification {carrier.id}." in row.reason for row in carried)
+    assert set(digest.carriers(row.id for row in carried).values()) == {carrier}
+    office.apply(user("ada", role="admin"))
+    assert len(at_five(office, 2)) == 1
+
+
+def test_what_arrives_during_a_retry_waits_for_the_next_digest(office):
+    office.apply(said("Alpha"))
+    office.smtp.script("rcpt", "451 4.3.0 Later", times=1)
+    at_five(office)
+    office.apply(said("Beta"))
+    office.wait(minutes=16)
+    office.drain()
+    assert [("Alpha" in mail.text, "Beta" in mail.text) for mail in at_five(office, 2)] == [(True, False), (False, True)]
+
+
+def test_switching_it_off_loses_nothing(office):
+    office.apply(said("Alpha"), edit("user", "ines", digest=False), said("Beta"))
+    office.drain()
+    assert [("Alpha" in mail.text, "Beta" in mail.text) for mail in at_five(office)] == [(False, True), (True, False)]
+
+
+@pytest.mark.parametrize("leaving", [case(staff=["ada"]), edit("user", "ines", active=False)])
+def test_what_waited_for_someone_who_left_goes_to_the_new_staff(office, leaving):
+    office.apply(user("ada", role="admin"), said("Alpha"))
+    office.apply(leaving)
+    assert at_five(office) == []
+    assert sum("Alpha" in mail.text for mail in inbox(office, "ada")) == 1
+    assert "no longer the case's staff" in office.only(to="ines@example.org", kind="case.message_added")["reason"]
+
+
+def test_what_is_no_longer_true_is_left_out_and_says_so(office):
+    office.apply(case(due="2027-03-01"), notify=False)
+    office.drain()
+    office.apply(case(status="closed"))
+    assert "Overdue" not in at_five(office)[0].text
+    assert "closed" in office.only(kind="case.overdue", status="cancelled")["reason"]
+
+
+def test_a_huge_day_is_split_and_whole(office):
+    office.apply(case(title="T" * 500), notify=False)
+    office.apply(*(said(f"word{number}x " + "long " * 2000) for number in range(digest.MOST_LINES)))
+    office.apply(*(case(f"c{number}", title=f"word{number}y".ljust(500, "z"), client=None, due="2028-01-01") for number in range(301)))
+    text = "".join(mail.text for mail in at_five(office))
+    assert len(inbox(office, "ines")) == 3
+    assert {text.count(f"word{number}{mark}") for number in range(300) for mark in "xy"} == {1}
+
+
+def test_a_resend_carries_the_same_entries(office):
+    office.apply(said("Alpha"))
+    at_five(office)
+    actions.resend(office.row(kind="case.digest"), "Ines")
+    db.session.commit()
+    assert ["Alpha" in mail.text for mail in at_five(office)] == [True, True]
