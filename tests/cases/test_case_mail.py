@@ -34,7 +34,9 @@ def test_every_kind_is_written_in_every_language(office, language):
 def test_mail_about_one_case_is_one_thread(office):
     office.apply(person(), user(), case(), item("message"), edit("case", "permit", status="waiting"), case("second"))
     office.drain()
-    headers = [[mail.message[name] for name in ("Subject", "References", "In-Reply-To")] for mail in inbox(office, "zoe")]
+    headers = [
+        [mail.message[name] for name in ("Subject", "References", "In-Reply-To")] for mail in inbox(office, "zoe")
+    ]
     assert sorted(map(headers.count, headers)) == [1, 3, 3, 3]
     assert len({references for _, references, _ in headers}) == 2
 

@@ -89,7 +89,11 @@ def test_the_lists(office, staff):
 
     assert titles("") == ["Shut", "Far", "Soon", "Today", "Late", "Mine"]
     assert [titles(f"list={name}") for name in ("mine", "due", "overdue")] == [["Mine"], ["Today", "Soon"], ["Late"]]
-    assert [titles("q=SOO"), titles("q=zoe@&list=due"), titles("status=closed")] == [["Soon"], ["Today", "Soon"], ["Shut"]]
+    assert [titles("q=SOO"), titles("q=zoe@&list=due"), titles("status=closed")] == [
+        ["Soon"],
+        ["Today", "Soon"],
+        ["Shut"],
+    ]
 
 
 @pytest.mark.parametrize("name", ["all", "overdue"])
@@ -110,7 +114,10 @@ def test_settings_switch_cells_and_keep_statuses_in_use(office, sign_in, url):
     admin = sign_in()
     page = admin.visit("/settings/cases")
     cells = [box["value"] for box in page.soup.select("[name=mail_on]")]
-    assert "cannot be removed" in admin.submit(page, {"case_outstanding_statuses": "new"}).errors["case_outstanding_statuses"]
+    assert (
+        "cannot be removed"
+        in admin.submit(page, {"case_outstanding_statuses": "new"}).errors["case_outstanding_statuses"]
+    )
     admin.submit(page, {"mail_on": cells[1:], "case_closed_statuses": "won\r\n\r\nlost", "case_due_days": "0"})
     chosen = settings.current()
     assert (chosen.case_mail_off, chosen.case_due_days) == (("case.created.client",), 0)

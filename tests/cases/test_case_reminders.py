@@ -19,7 +19,9 @@ def plan():
 
 
 def test_1000_overdue_cases_take_four_runs_and_one_reminder_each(office):
-    cases = (case(f"c{number}", title=f"Case {number}", due="2027-03-01", staff=["ines", "omar"]) for number in range(1000))
+    cases = (
+        case(f"c{number}", title=f"Case {number}", due="2027-03-01", staff=["ines", "omar"]) for number in range(1000)
+    )
     office.apply(person(), user(), user("omar"), *cases, notify=False)
     assert [plan() for _ in range(4)] == [True, True, True, False]
     assert len(office.history(kind="case.overdue")) == 2000
@@ -27,7 +29,9 @@ def test_1000_overdue_cases_take_four_runs_and_one_reminder_each(office):
     office.apply(user("ada", role="admin"))  # Has every case looked at again.
     office.wait(days=1)
     office.drain()
-    received = Counter((mail.recipients[0], mail.data.split(b"Subject: ")[1].split(b"\r")[0]) for mail in office.smtp.received)
+    received = Counter(
+        (mail.recipients[0], mail.data.split(b"Subject: ")[1].split(b"\r")[0]) for mail in office.smtp.received
+    )
     assert (len(received), set(received.values())) == (2000, {1})
 
 

@@ -57,7 +57,12 @@ def test_the_link_ends_with_being_the_client(office, visitor, path, changes):
 def test_an_altered_link_does_not_work(office, visitor, path):
     office.apply(case("other"))
     number, expires, signature = path.removeprefix("/client/").split(".")
-    altered = [f"{int(number) + 1}.{expires}.{signature}", f"{number}.{int(expires) + 1}.{signature}", "link-removed", "é"]
+    altered = [
+        f"{int(number) + 1}.{expires}.{signature}",
+        f"{number}.{int(expires) + 1}.{signature}",
+        "link-removed",
+        "é",
+    ]
     assert {visitor.get(f"/client/{token}").status_code for token in altered} == {404}
 
 

@@ -46,7 +46,10 @@ def test_what_arrives_during_a_retry_waits_for_the_next_digest(office):
     office.apply(said("Beta"))
     office.wait(minutes=16)
     office.drain()
-    assert [("Alpha" in mail.text, "Beta" in mail.text) for mail in at_five(office, 2)] == [(True, False), (False, True)]
+    assert [("Alpha" in mail.text, "Beta" in mail.text) for mail in at_five(office, 2)] == [
+        (True, False),
+        (False, True),
+    ]
 
 
 def test_switching_it_off_loses_nothing(office):
@@ -75,7 +78,12 @@ def test_what_is_no_longer_true_is_left_out_and_says_so(office):
 def test_a_huge_day_is_split_and_whole(office):
     office.apply(case(title="T" * 500), notify=False)
     office.apply(*(said(f"word{number}x " + "long " * 2000) for number in range(digest.MOST_LINES)))
-    office.apply(*(case(f"c{number}", title=f"word{number}y".ljust(500, "z"), client=None, due="2028-01-01") for number in range(301)))
+    office.apply(
+        *(
+            case(f"c{number}", title=f"word{number}y".ljust(500, "z"), client=None, due="2028-01-01")
+            for number in range(301)
+        )
+    )
     text = "".join(mail.text for mail in at_five(office))
     assert len(inbox(office, "ines")) == 3
     assert {text.count(f"word{number}{mark}") for number in range(300) for mark in "xy"} == {1}

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from tests.support.cases import case, item
 from tests.support.records import edit, person, user
-from webapp import clock, settings as site_settings
+from webapp import clock
+from webapp import settings as site_settings
 from webapp.cases import letters, links, rules
 from webapp.cases.models import Case, Side
 from webapp.db import db
@@ -40,7 +41,9 @@ def may_see(record):
 
 
 def new_item(number, record_type, author, chosen):
-    own = {"task": chosen, "message": {"author": author}}.get(record_type, {"author": author, "visible": chosen["visible"]})
+    own = {"task": chosen, "message": {"author": author}}.get(
+        record_type, {"author": author, "visible": chosen["visible"]}
+    )
     return item(record_type, f"secret{number}x", **own, **{WORDS[record_type]: f"secret{number}x"})
 
 
@@ -50,7 +53,9 @@ def check(office, visitor, items):
     office.wait(minutes=61)
     office.drain()
     for mail in office.smtp.to("zoe@example.org"):
-        everything = "".join(map(str, [mail.message["Subject"], mail.text, mail.message.get_body(["html"]).get_content()]))
+        everything = "".join(
+            map(str, [mail.message["Subject"], mail.text, mail.message.get_body(["html"]).get_content()])
+        )
         assert set(re.findall(r"secret\w*?x", everything, re.IGNORECASE)) <= allowed
     link = links.link(office.get(Case, "permit"), site_settings.site(), clock.now())
     assert set(re.findall(r"secret\w*?x", visitor.get(link.path + link.token).text, re.IGNORECASE)) == allowed
