@@ -53,7 +53,8 @@ def test_what_arrives_during_a_retry_waits_for_the_next_digest(office):
 
 
 def test_switching_it_off_loses_nothing(office):
-    office.apply(said("Alpha"), edit("user", "ines", digest=False), said("Beta"))
+    office.apply(said("Alpha"))
+    office.apply(edit("user", "ines", digest=False), said("Beta"))
     office.drain()
     assert [("Alpha" in mail.text, "Beta" in mail.text) for mail in at_five(office)] == [(False, True), (True, False)]
 
@@ -94,4 +95,4 @@ def test_a_resend_carries_the_same_entries(office):
     at_five(office)
     actions.resend(office.row(kind="case.digest"), "Ines")
     db.session.commit()
-    assert ["Alpha" in mail.text for mail in at_five(office)] == [True, True]
+    assert ["Alpha" in mail.text for mail in at_five(office, 2)] == [True, True]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from flask import abort, current_app, request
@@ -69,8 +69,10 @@ def _position(signer: URLSafeSerializer, token: str | None) -> tuple[bool, list[
 
 
 def _plain(values: Sequence[Any]) -> list[Any]:
-    return [{"at": value.isoformat()} if isinstance(value, datetime) else value for value in values]
+    return [{"at": value.isoformat()} if isinstance(value, date) else value for value in values]
 
 
 def _bound(value: Any, key: Any) -> Any:
-    return literal(datetime.fromisoformat(value["at"]), key.type) if isinstance(value, dict) else literal(value)
+    if not isinstance(value, dict):
+        return literal(value)
+    return literal((datetime if "T" in value["at"] else date).fromisoformat(value["at"]), key.type)

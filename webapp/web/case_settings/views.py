@@ -2,7 +2,7 @@
 
 from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
-from wtforms import IntegerField, StringField, TextAreaField
+from wtforms import IntegerField, SelectChoice, StringField, TextAreaField
 
 from webapp.cases import rules
 from webapp.cases.models import Side
@@ -15,7 +15,7 @@ _LISTS = ("case_outstanding_statuses", "case_closed_statuses")
 
 
 class CaseSettingsForm(Form):
-    mail_on = CheckboxesField(choices=[(name, name) for name in rules.SWITCHES])
+    mail_on = CheckboxesField(choices=[SelectChoice(name, name) for name in rules.SWITCHES])
     case_outstanding_statuses = TextAreaField("Outstanding", description="One on each line.", render_kw={"rows": 5})
     case_closed_statuses = TextAreaField("Closed", description="These get no reminders.", render_kw={"rows": 5})
     case_due_days = IntegerField("Due soon, in days", description="0 reminds on the day itself.")

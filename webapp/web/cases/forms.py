@@ -6,7 +6,7 @@ from typing import Any
 
 from flask_wtf.file import FileField, FileRequired
 from sqlalchemy import select
-from wtforms import BooleanField, HiddenField, RadioField, SelectField, StringField, TextAreaField
+from wtforms import BooleanField, HiddenField, RadioField, SelectChoice, SelectField, StringField, TextAreaField
 
 from webapp.accounts.models import User
 from webapp.cases import statuses
@@ -37,7 +37,7 @@ class StatusForm(Form):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self.status.choices = [(name, name) for name in statuses.listed(site().settings).values()]
+        self.status.choices = [SelectChoice(name, name) for name in statuses.listed(site().settings).values()]
 
 
 class CaseForm(Creating):
@@ -52,10 +52,15 @@ class CaseForm(Creating):
         assigned = case.staff if case else set()
         users = db.session.scalars(select(User).order_by(User.name, User.id))
         able = [user for user in users if user in assigned or (user.active and "cases" in user.role.permissions)]
-        self.staff.choices = [(user.ref, user.label + ("" if user.active else " (inactive)")) for user in able]
+        self.staff.choices = [
+            SelectChoice(user.ref, user.label + ("" if user.active else " (inactive)")) for user in able
+        ]
         found = self._matches()
         people = dict.fromkeys(filter(None, [case.client if case else None, self.person(), *found]))
-        self.client.choices = [*((one.ref, _described(one)) for one in people), ("", "No linked person")]
+        self.client.choices = [
+            *(SelectChoice(one.ref, _described(one)) for one in people),
+            SelectChoice("", "No linked person"),
+        ]
 
     def person(self) -> Person | None:
         return db.session.scalar(select(Person).where(Person.ref == self.client.data)) if self.client.data else None

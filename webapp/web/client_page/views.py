@@ -22,7 +22,7 @@ from webapp.records.case_items import LARGEST_DOCUMENT
 from webapp.web.access import sessionless
 from webapp.web.cases import documents
 from webapp.web.cases.forms import Creating
-from webapp.web.client.words import words_in
+from webapp.web.client_page.words import words_in
 from webapp.web.display import sentence, site
 from webapp.web.paging import paginate
 
