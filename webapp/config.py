@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from flask import current_app
 from platformdirs import user_data_path
@@ -89,6 +90,10 @@ def _database_url(url: str | None, home: Path) -> str:
 def _redis_url(url: str | None) -> str | None:
     if url and not url.startswith(("redis://", "rediss://", "unix://")):
         raise Refused("must start with redis:// or rediss://", field="REDIS_URL")
+    try:
+        _ = urlsplit(url or "").port
+    except ValueError:
+        raise Refused("must look like redis://:password@host:6379", field="REDIS_URL") from None
     return url or None
 
 

@@ -77,6 +77,12 @@ def _one_line(text: str) -> str:
     return " ".join(_storable(text).split())
 
 
+def _title(text: str) -> str:
+    if line := _one_line(text):
+        return line
+    raise ValueError("is required")
+
+
 def _none_if_blank(value: Any) -> Any:
     return None if isinstance(value, str) and not value.strip() else value
 
@@ -104,7 +110,7 @@ _Long = Annotated[str, StringConstraints(strip_whitespace=True, max_length=100_0
 _Url = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000), AfterValidator(_storable)]
 
 Ref = Annotated[_Filled, AfterValidator(_storable), BeforeValidator(_text_if_number)]
-Title = Annotated[_Filled, AfterValidator(_one_line)]
+Title = Annotated[_Filled, AfterValidator(_title)]
 Line = Annotated[_Short, AfterValidator(_one_line), OrBlank]
 Text = Annotated[_Long, AfterValidator(_storable), OrBlank]
 FilledText = Annotated[_Long, StringConstraints(min_length=1), AfterValidator(_storable)]
@@ -131,6 +137,8 @@ def refusal(error: ValidationError) -> Refused:
             message = "is required"
         case "extra_forbidden":
             message = "is not a known field"
+        case "string_unicode":
+            message = f"{quoted(first['input'])} is not valid Unicode text"
         case "string_too_long":
             message = f"is longer than {first['ctx']['max_length']:,} characters"
         case _:

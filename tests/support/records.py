@@ -1,5 +1,7 @@
 """Short ways to write records."""
 
+import json
+
 
 def person(ref="zoe", **fields):
     return {"type": "person", "ref": ref, "name": ref.title(), "email": f"{ref}@example.org", **fields}
@@ -37,3 +39,7 @@ def notices_to(*names):
 
 def crowd(size, prefix="guest"):
     return [f"{prefix}{number}" for number in range(size)]
+
+
+def lines(*records):
+    return "".join(f"{json.dumps(record)}\n" for record in records)

@@ -1,5 +1,7 @@
 """`postbook user`."""
 
+import sys
+
 import click
 
 from webapp import records
@@ -33,7 +35,7 @@ def create(email: str, role: str, name: str, password_stdin: bool) -> None:
 def _password(from_stdin: bool) -> str:
     if from_stdin:
         try:
-            return click.get_binary_stream("stdin").readline().decode("utf-8-sig").rstrip("\r\n")
+            return sys.stdin.buffer.readline().decode("utf-8-sig").rstrip("\r\n")
         except UnicodeError:
             raise Refused("is not UTF-8 text", field="password") from None
     return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))

@@ -51,6 +51,8 @@ def parse(data: object) -> Record:
         return TYPES[name].model_validate({key: value for key, value in data.items() if key != "type"})
     except ValidationError as error:
         raise fields.refusal(error) from None
+    except RecursionError:
+        raise Refused("a value is nested too deeply") from None
 
 
 def _flat(values: Iterable[str | list[str] | None]) -> Iterable[str]:

@@ -1,0 +1,41 @@
+import signal
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.commands import ROOT, bare, postbook
+from tests.support.records import lines, notices_to
+from tests.support.services import free_port
+from tests.support.smtp import SmtpServer
+
+
+@contextmanager
+def process(env, *arguments):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = ["python", "-m", "webapp", *arguments]
+    with subprocess.Popen(command, env=bare(env), cwd=ROOT, encoding="utf-8", **pipes) as running:
+        try:
+            yield running
+        finally:
+            running.kill()
+
+
+def test_serve_sends_what_another_process_queued_and_ends_on_sigterm(fresh):
+    with SmtpServer() as smtp, process(fresh | {"SMTP_URL": smtp.url}, "serve", "--port", str(free_port())) as serve:
+        assert any("Postbook is running" in line for line in serve.stdout)
+        with process(fresh, "apply", "-") as apply:
+            assert apply.communicate(lines(*notices_to("zoe")))[1] == ""
+        assert smtp.wait_for(1, timeout=60)[0].recipients == ["zoe@example.org"]
+        serve.send_signal(signal.SIGTERM)
+        assert "Traceback" not in serve.communicate(timeout=25)[1]  # A dyno is killed after 30 seconds.
+        assert serve.returncode == 0
+    assert " sent " in postbook(fresh, "history").stdout
+    assert Path(fresh["POSTBOOK_HOME"], "postbook.sqlite3").stat().st_mode & 0o077 == 0
+
+
+def test_a_closed_pipe_ends_a_command_quietly(fresh):
+    postbook(fresh, "apply", "-", stdin=lines(*notices_to("zoe")))
+    with process(fresh | {"PYTHONUNBUFFERED": ""}, "history", "--json") as history:
+        history.stdout.close()
+        assert history.stderr.read() == ""
+        assert history.wait() == 1
