@@ -1,5 +1,6 @@
 """The application without its pages: all that a worker or a command needs."""
 
+import gc
 import hashlib
 from importlib import import_module
 
@@ -21,6 +22,7 @@ _DECLARING = (
     "records.cases",
     "records.deferred",
     "records.events",
+    "records.notices",
     "records.people",
     "records.registrations",
     "records.site",
@@ -31,6 +33,8 @@ for _name in _DECLARING:
 
 
 def create_core(chosen: config.Config) -> Flask:
+    # Batches make many short-lived objects, and the default threshold has Python search them over and over.
+    gc.set_threshold(50_000)
     app = Flask("webapp", template_folder=paths.TEMPLATES, static_folder=paths.STATIC)
     app.config.update(POSTBOOK=chosen, SECRET_KEY=chosen.secret_key)
     engine.connect(app, chosen)

@@ -31,7 +31,7 @@ def chunks(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
 def among(column: Any, values: Iterable[Any]) -> sa.ColumnElement[bool]:
     """`column IN values`, as one parameter however many they are."""
     listed = list(values)
-    if isinstance(column.type, sa.LargeBinary):  # JSON cannot carry these.
+    if isinstance(column.type, sa.LargeBinary) and db.engine.name == "sqlite":  # It cannot read bytes from JSON.
         condition: sa.ColumnElement[bool] = column.in_(listed)
         return condition
     return among_parameter(column, sa.bindparam(None, as_parameter(listed), sa.Text))
@@ -42,8 +42,8 @@ def among_parameter(column: Any, parameter: sa.BindParameter[str]) -> sa.ColumnE
     return _Among(column, parameter).as_comparison(1, 2)
 
 
-def as_parameter(values: Sequence[int | str]) -> str:
-    return to_json(values).decode()
+def as_parameter(values: Sequence[int | str | bytes]) -> str:
+    return to_json(values, bytes_mode="hex").decode()
 
 
 class _Among(FunctionElement[bool]):
@@ -59,8 +59,14 @@ def _among_in_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> 
 @compiles(_Among, "postgresql")
 def _among_in_postgresql(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, values = (compiler.process(clause, **options) for clause in element.clauses)
-    kind = "bigint" if isinstance(next(iter(element.clauses)).type, sa.Integer) else "text"
-    return f"{column} = ANY(ARRAY(SELECT json_array_elements_text({values}::json)::{kind}))"
+    match next(iter(element.clauses)).type:
+        case sa.Integer():
+            value = "value::bigint"
+        case sa.LargeBinary():
+            value = "decode(value, 'hex')"
+        case _:
+            value = "value"
+    return f"{column} = ANY(ARRAY(SELECT {value} FROM json_array_elements_text({values}::json)))"
 
 
 def insert_many(model: Any, rows: Sequence[Values]) -> None:

@@ -1,6 +1,5 @@
 """Creating, upgrading and checking the database's tables."""
 
-
 from sqlalchemy import Connection, inspect, text
 
 from webapp import paths

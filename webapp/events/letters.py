@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date
+from functools import partial
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -40,6 +41,8 @@ class Batch:
         self.site, self.now = site, clock.now()
         self.attendees = {attendee.id: attendee for attendee in found}
         self.events = attendees.events_of(found)
+        # Most of a batch differs only in name and address, so the rest is worked out once.
+        self._shared: dict[tuple[object, ...], tuple[dict[str, object], Callable[..., Attachment] | None]] = {}
 
     def checking(self, check: Callable[[Mail, Event, Attendee], Letter | Stop]) -> Check:
         def check_mail(mail: Mail) -> Letter | Stop:
@@ -50,24 +53,19 @@ class Batch:
 
     def letter(self, event: Event, attendee: Attendee, **more: object) -> Letter:
         language = language_for(attendee.language, self.site)
-        coming = attendee.status == Booking.CONFIRMED and not event.cancelled
-        values = {
-            "title": event.title,
-            "when": when(event, event.zone, language),
-            "your_time": _their_time(event, attendee, language),
-            "venue": event.venue.name if event.venue else "",
-            "address": event.venue.address if event.venue else "",
-            "description": event.description,
-            "join_link": event.join_link if coming else None,
-        }
-        entry = self._calendar_entry(event, attendee, event.join_link if coming else None)
+        key = (attendee.event_id, attendee.status, attendee.revision, attendee.timezone, language)
+        if key not in self._shared:
+            self._shared[key] = _values(event, attendee, language), self._calendar(event, attendee)
+        values, calendar = self._shared[key]
+        entry = [calendar(attendee=Mailbox(attendee.name, attendee.email))] if calendar and attendee.email else []
         return Letter(attendee.name, attendee.email, values | more, language, attachments=entry)
 
-    def _calendar_entry(self, event: Event, attendee: Attendee, link: str | None) -> list[Attachment]:
-        if not (event.start and event.starts_at and attendee.email):
-            return []
+    def _calendar(self, event: Event, attendee: Attendee) -> Callable[..., Attachment] | None:
+        if not (event.start and event.starts_at):
+            return None
         last_day = date.fromisoformat(event.end) if event.all_day and event.end else None
-        entry = calendar_attachment(
+        return partial(
+            calendar_attachment,
             uid=event.uid,
             sequence=event.revision + attendee.revision,
             stamp=self.now,
@@ -76,12 +74,10 @@ class Batch:
             end=last_day if event.all_day else times.last_moment(event),
             location=place_of(event),
             description=event.description,
-            url=link,
+            url=_join_link(event, attendee),
             organizer=sender_of(self.site),
-            attendee=Mailbox(attendee.name, attendee.email),
             status=_calendar_status(event, attendee),
         )
-        return [entry]
 
 
 def draft(kind: str, subject: str, attendee: Attendee, payload: dict[str, Any], **more: Any) -> Draft:
@@ -98,6 +94,22 @@ def when(event: Event, zone: str, language: str) -> str:
 
 def place_of(event: Event) -> str:
     return ", ".join(filter(None, (event.venue.name, event.venue.address))) if event.venue else ""
+
+
+def _values(event: Event, attendee: Attendee, language: str) -> dict[str, object]:
+    return {
+        "title": event.title,
+        "when": when(event, event.zone, language),
+        "your_time": _their_time(event, attendee, language),
+        "venue": event.venue.name if event.venue else "",
+        "address": event.venue.address if event.venue else "",
+        "description": event.description,
+        "join_link": _join_link(event, attendee),
+    }
+
+
+def _join_link(event: Event, attendee: Attendee) -> str | None:
+    return event.join_link if attendee.status == Booking.CONFIRMED and not event.cancelled else None
 
 
 def _their_time(event: Event, attendee: Attendee, language: str) -> str:

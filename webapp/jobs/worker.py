@@ -19,7 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from webapp import clock
 from webapp.db import db
 from webapp.db.bulk import upsert
-from webapp.jobs import outages, queues, schedule, work
+from webapp.jobs import outages, queues, schedule, status, work
 from webapp.jobs.models import Heartbeat
 from webapp.jobs.rq_worker import WorkerThread
 from webapp.jobs.waker import Waker
@@ -96,6 +96,7 @@ class Worker:
             db.session.execute(beat.on_conflict_do_update(index_elements=["worker"], set_={"at": now}))
             db.session.execute(delete(Heartbeat).where(Heartbeat.at < now - timedelta(days=1)))
             db.session.commit()
+            self._courier.share_with(status.live_workers(now))
 
     def _forget_heartbeat(self) -> None:
         db.session.execute(delete(Heartbeat).where(Heartbeat.worker == self._name))

@@ -13,27 +13,28 @@ from webapp.people.models import Person, person_key
 from webapp.settings import Site
 
 _CURRENT = select(
-    Notice.id, Notice.revision, Notice.subject, Notice.text, Person.name, Person.email, Person.active, Person.language
+    Notice.ref, Notice.revision, Notice.subject, Notice.text, Person.name, Person.email, Person.active, Person.language
 ).join_from(Notice, Person)
 
 
-def draft(notice: Notice, revision: int) -> Draft:
-    person, payload = notice.person, {"notice": notice.id, "revision": revision}
-    return Draft(NOTICE.name, None, person_key(person.id), payload, person.name, person.email, notice.subject)
+def draft(ref: str, revision: int, person: Person, subject: str) -> Draft:
+    payload = {"notice": ref, "revision": revision}
+    return Draft(NOTICE.name, None, person_key(person.id), payload, person.name, person.email, subject)
 
 
 def _review(mails: Sequence[Mail], _site: Site) -> Check:
-    query = _CURRENT.where(among(Notice.id, {mail.payload["notice"] for mail in mails}))
-    notices = {row.id: row for row in db.session.connection().execute(query)}
+    query = _CURRENT.where(among(Notice.ref, {mail.payload["notice"] for mail in mails}))
+    notices = {row[0]: row for row in db.session.connection().execute(query)}
 
     def check(mail: Mail) -> Letter | Stop:
-        if not (notice := notices.get(mail.payload["notice"])):
+        if mail.payload["notice"] not in notices:
             return Stop("The notice no longer exists.")
-        if notice.revision != mail.payload["revision"] and not mail.resend_of_id:
+        _, revision, subject, text, name, email, active, language = notices[mail.payload["notice"]]
+        if revision != mail.payload["revision"] and not mail.resend_of_id:
             return Stop("The notice was rewritten before this version went.", cause="superseded")
-        if not notice.active:
+        if not active:
             return Stop("The person is not active.", cause="person inactive")
-        return Letter(notice.name, notice.email, {"subject": notice.subject, "text": notice.text}, notice.language)
+        return Letter(name, email, {"subject": subject, "text": text}, language)
 
     return check
 

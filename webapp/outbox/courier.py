@@ -62,6 +62,10 @@ class Courier:
             pass
         self._lanes.marks.flush(_SHUTDOWN_SECONDS)
 
+    def share_with(self, workers: int) -> None:
+        """Say how many workers are alive, this one included."""
+        self._lanes.workers = max(1, workers)
+
     def stop(self) -> None:
         self.stopping.set()
         self._lanes.feed.halt()

@@ -1,6 +1,7 @@
 """This process's SMTP connections, each in a thread of its own and kept for as long as mail keeps coming."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 MOST_LANES = 8  # About what one Python process can keep busy. More load wants more workers.
 _IDLE_SECONDS = 1.5  # An idle connection's lease is kept from other workers no longer than this.
 _CEILING_SECONDS = 60
+_SHARING_SECONDS = 1.0
 
 
 @dataclass(eq=False)
@@ -38,7 +40,9 @@ class Lanes:
         self._open: set[_Lane] = set()  # Those that still take mail.
         self._alive: set[_Lane] = set()
         self._ceiling = (self._most, 0.0)  # The server took no more than this, and until when we believe it.
-        self._expected_at = 0.0
+        self._expected_at = self._began_at = 0.0
+        self._connections = connections
+        self.workers = 1  # How many share the connections, this one included.
         self.tray = Tray(2 * self._most)
         self._ledger = Ledger(app, self._leases)
         self.marks = Marks(app, self._ledger)
@@ -48,11 +52,9 @@ class Lanes:
         """Keep the open lanes for mail that is about to come. Gives their number, and how many more it could use."""
         with self._lock:
             self._expected_at = time.monotonic()
-            ceiling, until = self._ceiling
-            wanted = min(
-                ceiling if self._expected_at < until else self._most,
-                parcels + len(self.tray) + self.feed.busy_connections,
-            )
+            if not self.feed.busy_connections and not len(self.tray):
+                self._began_at = self._expected_at
+            wanted = min(self._allowed(self._expected_at), parcels + len(self.tray) + self.feed.busy_connections)
             return len(self._open), wanted - len(self._open)
 
     def send(self, parcels: Sequence[Parcel], new_leases: Sequence[str], server: MailServer) -> None:
@@ -81,6 +83,12 @@ class Lanes:
         self.marks.flush(4)
         self.marks.close()
         self._ledger.close()
+
+    def _allowed(self, now: float) -> int:
+        """At first only a fair share, so that the other workers can join in. Then also what they have left."""
+        ceiling, until = self._ceiling
+        share = math.ceil(self._connections / self.workers) if now - self._began_at < _SHARING_SECONDS else self._most
+        return min(self._most, share, ceiling if now < until else self._most)
 
     def _leases(self) -> list[str]:
         return [lane.lease for lane in list(self._alive)]

@@ -23,11 +23,11 @@ class Lease(Base):
 
 
 def acquire(wanted: int, limit: int, now: datetime) -> list[str]:
-    if wanted <= 0:
+    # Asked first without the lock, or workers that have all they can get would take turns at every batch.
+    if wanted <= 0 or _held(now) >= limit:
         return []
     lock_row(Gate)
-    held = db.session.scalar(select(func.count()).where(Lease.expires_at > now)) or 0
-    ids = [secrets.token_hex(8) for _ in range(min(wanted, limit - held))]
+    ids = [secrets.token_hex(8) for _ in range(min(wanted, limit - _held(now)))]
     insert_many(Lease, [{"id": lease, "expires_at": now + _LIFE} for lease in ids])
     return ids
 
@@ -42,3 +42,7 @@ def release(ids: Collection[str]) -> None:
 
 def forget_lapsed(now: datetime) -> None:
     db.session.execute(delete(Lease).where(Lease.expires_at < now - timedelta(hours=1)))
+
+
+def _held(now: datetime) -> int:
+    return db.session.scalar(select(func.count()).where(Lease.expires_at > now)) or 0
