@@ -16,6 +16,7 @@ COMMANDS = (
     "backup",
     "bounce",
     "history",
+    "import",
     "doctor",
     "migrate",
     "restore",

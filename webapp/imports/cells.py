@@ -1,0 +1,67 @@
+"""The words in cells that stand for a value."""
+
+import re
+from functools import cache, lru_cache
+
+from babel import Locale
+
+from webapp.events.models import Booking
+from webapp.imports.words import folded, listed
+
+LANGUAGES = ("en", "de", "fr", "es")
+_YES = listed("yes, y, true, t, 1, x, on, ja, j, wahr, oui, vrai, sí, verdadero, ✓, ✔, ✅, ☑")
+_NO = listed("no, n, false, f, 0, off, nein, falsch, non, faux, falso, ☐")
+_BOOKINGS = {
+    Booking.CONFIRMED: """confirmed, attending, attended, checked in, registered, booked, going, accepted, approved,
+        paid, completed, valid, pending (confirmed), yes I'll be there, bestätigt, bezahlt, angemeldet, zugesagt,
+        nimmt teil, eingecheckt, confirmé, confirmée, payé, payée, inscrit, inscrite, confirmado, confirmada, pagado,
+        inscrito, inscrita""",
+    Booking.WAITING: """waiting, waiting list, wait list, waitlisted, pending, pending (overdue), approval pending,
+        pending approval, unpaid, maybe, tentative, warteliste, wartend, ausstehend, liste d'attente, en attente,
+        lista de espera, en espera, pendiente""",
+    Booking.CANCELLED: """cancelled, canceled, canceled (paid fee), refunded, not attending, not going, declined,
+        denied, rejected, expired, deleted, void, transferred, sorry can't make it, storniert, abgesagt, abgemeldet,
+        abgelaufen, erstattet, nimmt nicht teil, annulé, annulée, remboursé, remboursée, expiré, expirée, cancelado,
+        cancelada, anulado, reembolsado, caducado""",
+}
+_BOOKING_BY_WORD = {word: status for status, words in _BOOKINGS.items() for word in listed(words)}
+_NONE = listed("none, keine, aucun, ninguno")
+
+
+@lru_cache(maxsize=256)
+def yes_or_no(text: str) -> bool:
+    word = folded(text.removesuffix(".0"))
+    if word in _YES or word in _NO:
+        return word in _YES
+    raise ValueError(f"{text[:80]!r} is neither yes nor no")
+
+
+def is_booking(text: str) -> bool:
+    return folded(text) in _BOOKING_BY_WORD
+
+
+@lru_cache(maxsize=256)
+def booking(text: str) -> Booking:
+    if is_booking(text):
+        return _BOOKING_BY_WORD[folded(text)]
+    try:
+        return Booking.CONFIRMED if yes_or_no(text) else Booking.CANCELLED
+    except ValueError:
+        raise ValueError(f"{text[:80]!r} is not a status; use confirmed, waiting or cancelled") from None
+
+
+def several(text: str) -> list[str]:
+    """Parted by commas, semicolons, bars or lines. A list written as JSON reads the same."""
+    parts = [part.strip(" \"'[]") for part in re.split(r"[,;|\n]", text)]
+    return [] if folded(text) in _NONE else [part for part in parts if part]
+
+
+@lru_cache(maxsize=256)
+def language(text: str) -> str:
+    return text if len(text) == 2 else _language_codes().get(folded(text), text)
+
+
+@cache
+def _language_codes() -> dict[str, str]:
+    names = (each for spoken in LANGUAGES for each in Locale(spoken).languages.items())
+    return {folded(name): code for code, name in names if len(code) == 2}

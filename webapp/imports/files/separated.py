@@ -1,0 +1,44 @@
+"""CSV, with commas, semicolons, tabs or bars."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+from webapp.errors import Refused
+from webapp.imports.files.grid import TOP_ROWS, Grid, Line, is_filled
+
+_EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?[^\r\n]*', re.IGNORECASE)
+
+
+def grids(text: bytes) -> Iterator[Grid]:
+    """One for each separator. The header shows which is right."""
+    if (at := text.find(b"\0")) >= 0:
+        raise Refused(
+            "holds a NUL character, so this is not CSV text. Save it as CSV or XLSX, or name its encoding",
+            where=f"line {len(text[: at + 1].splitlines())}",
+        )
+    hint = _EXCEL_HINT.match(text)
+    text = text[hint.end() :] if hint else text
+    for separator in hint[1].decode() if hint else ",;\t|":
+        top = list(islice(filter(is_filled, _rows(text, separator, strict=False)), TOP_ROWS))
+        yield Grid(top, partial(_rows, text, separator, strict=True), lambda: enumerate(_lines(text), 1))
+
+
+def _lines(text: bytes) -> Iterator[str]:
+    return (line.rstrip(" \n") + "\n" for line in io.TextIOWrapper(io.BytesIO(text), encoding="utf-8"))
+
+
+def _rows(text: bytes, separator: str, *, strict: bool) -> Iterator[Line]:
+    """Strictly, a quotation mark that is never closed is an error. Otherwise it would swallow the rows below."""
+    number = 0
+    try:
+        reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True, strict=strict)
+        for number, cells in enumerate(reader, 1):
+            yield number, cells
+    except csv.Error as error:
+        problem = f"has a quotation mark that is not closed where its cell ends, or a cell that is too long ({error})"
+        if strict or not number:
+            raise Refused(problem, where=f"row {number + 1}") from None

@@ -1,0 +1,14 @@
+"""The kinds of thing that a table can hold."""
+
+from webapp.imports.kinds.base import TableReading
+from webapp.imports.kinds.cases import Cases
+from webapp.imports.kinds.events import Events
+from webapp.imports.kinds.people import People
+from webapp.imports.kinds.registrations import Registrations
+
+KINDS: dict[str, type[TableReading]] = {
+    "registrations": Registrations,
+    "people": People,
+    "events": Events,
+    "cases": Cases,
+}

@@ -1,0 +1,124 @@
+"""Finding the table in a file: its sheet or separator, its header, and the rows that hold data."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from webapp.errors import Refused
+from webapp.imports import limits
+from webapp.imports.columns import Field, Match, Matcher
+from webapp.imports.files import address_list, separated, text, workbook
+from webapp.imports.files.grid import Grid, Line
+from webapp.imports.options import Options
+from webapp.imports.outcome import Column, Outcome
+from webapp.imports.words import folded
+
+_TOTAL = re.compile(r"(?:(?:grand|sub)?totals?|sum|summe|gesamt|gesamtsumme|insgesamt|anzahl|count|somme|suma)\d*")
+_RULE = re.compile(r"[-=_*\s]*")
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\u2060"))
+_NOT_GIVEN = "Info Requested"  # Eventbrite's word for a question that the attendee has yet to answer.
+_EXAMPLES = 3
+
+
+@dataclass(slots=True)
+class Row:
+    number: int
+    values: dict[str, Any]  # By field. An empty cell is left out, so the stored value is kept.
+    problem: Refused | None = None
+
+
+class Table:
+    def __init__(self, data: bytes, fields: Sequence[Field], options: Options, outcome: Outcome) -> None:
+        self._outcome, self._matcher, self._choices = outcome, Matcher(fields), options.columns
+        grid, (number, headings) = self._find_header(self._grids(data, options))
+        outcome.sheet = grid.sheet
+        lines: Iterable[Line] = (line for line in grid.rows() if line[0] > number)
+        if _has_address(headings) and any(field.name == "email" for field in fields):
+            headings, lines = address_list.HEADINGS, address_list.rows(grid.lines())
+        else:
+            outcome.note_rows("Left out, above the header", [line[0] for line in grid.top if line[0] < number])
+        limits.check(len(headings), limits.COLUMNS, "columns")
+        self._header = headings
+        outcome.columns = [Column(heading=_tidy(cell)[:200] or f"Column {n}") for n, cell in enumerate(headings, 1)]
+        named = [column.heading for column in outcome.columns]
+        self.match: Match = self._matcher.match(named, self._matcher.chosen(named, options.columns))
+        for name, indexes in self.match.items():
+            for index in indexes:
+                outcome.columns[index].field = name
+        self.rows = list(self._rows(lines))
+
+    def heading(self, field: str) -> str:
+        return " or ".join(self._outcome.columns[index].heading for index in self.match[field])
+
+    def _grids(self, data: bytes, options: Options) -> Iterator[Grid]:
+        if workbook.is_workbook(data):
+            book = workbook.Workbook(data)
+            self._outcome.sheets = book.sheets
+            return book.grids(options.sheet)
+        utf8, self._outcome.encoding = text.as_utf8(data, options.encoding)
+        return separated.grids(utf8)
+
+    def _find_header(self, grids: Iterable[Grid]) -> tuple[Grid, Line]:
+        candidates = ((grid, line) for grid in grids for line in grid.top)
+        best = max(candidates, key=lambda candidate: self._likeness(*candidate), default=None)
+        if best is None:
+            raise Refused("the file is empty")
+        return best
+
+    def _likeness(self, grid: Grid, line: Line) -> tuple[int, int, int]:
+        """How much a row looks like the header. Of equals the first wins, so a list with none gives its first row."""
+        cells = line[1][: limits.COLUMNS]
+        if _has_address(cells):
+            return 0, line is grid.top[0], 0
+        chosen = {folded(column) for column in self._choices if not column.isdigit()}
+        known = len(self._matcher.match(cells)) + sum(folded(cell) in chosen for cell in cells)
+        return known, 0, sum(map(bool, cells))
+
+    def _rows(self, lines: Iterable[Line]) -> Iterator[Row]:
+        totals: list[Row] = []
+        width, wanting = len(self._header), dict(enumerate(self._outcome.columns))
+        for count, (number, cells) in enumerate(lines):
+            limits.check(count + 1, limits.ROWS, "rows")
+            if _RULE.fullmatch(whole := "".join(cells)) or cells == self._header:
+                continue
+            cells += [""] * (width - len(cells))
+            _keep_examples(wanting, cells)
+            row = Row(number, self._values(cells))
+            if extra := "".join(cells[width:]).strip():
+                problem = (
+                    f"has more cells than the header ({extra[:80]!r}); put text with a separator in quotation marks"
+                )
+                row.problem = Refused(problem)
+            if "@" not in whole and _TOTAL.fullmatch(folded(next(cell for cell in cells if cell.strip()))):
+                totals.append(row)
+                continue
+            yield from totals
+            totals.clear()
+            yield row
+        self._outcome.note_rows("Left out, as a total", [row.number for row in totals])
+
+    def _values(self, cells: list[str]) -> dict[str, Any]:
+        values = {}
+        for name, indexes in self.match.items():
+            for index in indexes:
+                if (cell := _tidy(cells[index])) and cell != _NOT_GIVEN:
+                    values[name] = cell
+                    break
+        return values
+
+
+def _has_address(cells: list[str]) -> bool:
+    return any(address_list.ADDRESS.search(cell) for cell in cells)
+
+
+def _tidy(cell: str) -> str:
+    return (cell if cell.isascii() else unicodedata.normalize("NFC", cell).translate(_INVISIBLE)).strip()
+
+
+def _keep_examples(wanting: dict[int, Column], cells: list[str]) -> None:
+    for index in [index for index in wanting if cells[index].strip()]:
+        wanting[index].examples.append(cells[index].strip()[:60])
+        if len(wanting[index].examples) == _EXAMPLES:
+            del wanting[index]
