@@ -16,6 +16,7 @@ _DECLARING = (
     "accounts.password_links",
     "accounts.throttle",
     "cases.kinds",
+    "imports.uploads",
     "notices.trial",
     "outbox.leases",
     "records.case_items",

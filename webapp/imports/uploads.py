@@ -1,0 +1,124 @@
+"""The way of an upload: stored, checked, imported, forgotten."""
+
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from sqlalchemy import delete, select, update
+
+from webapp import audit, clock
+from webapp.accounts.models import User
+from webapp.db import db
+from webapp.errors import Forbidden
+from webapp.imports import calendar, limits, progress
+from webapp.imports.kinds import KINDS
+from webapp.imports.models import Stage, Upload, UploadContent
+from webapp.imports.options import Options
+from webapp.imports.outcome import Outcome, Problem
+from webapp.imports.run import Import
+from webapp.jobs import chores
+
+KEPT_FOR = timedelta(hours=24)
+WORK, FORGET = "check or import an upload", "forget an upload"
+_SMALL_BYTES = 50_000
+_MOST_TRIES = 3
+_GAVE_UP = f"the work was cut off {_MOST_TRIES} times; the worker's log has the cause. A smaller file may help"
+
+
+class _Overtaken(Exception):
+    """This step was done by someone else, or is no longer wanted."""
+
+
+def store(user: User, name: str, data: bytes, options: Options) -> int:
+    user.actor.require(*KINDS[options.kind].needs)
+    limits.check_size(len(data))
+    is_small = len(data) <= _SMALL_BYTES and not calendar.is_calendar(data)  # A short calendar may repeat at length.
+    upload = Upload(user=user, name=name, created_at=clock.now(), is_small=is_small, options={}, outcome={})
+    upload.stage, upload.step, upload.tries = Stage.CHECKED, 0, 0
+    db.session.add(upload)
+    db.session.flush()
+    db.session.add(UploadContent(upload_id=upload.id, data=data))
+    chores.add(FORGET, due_at=upload.created_at + KEPT_FOR, upload_id=upload.id)
+    check(upload, 0, options)
+    return upload.id
+
+
+def check(upload: Upload, seen_step: int, options: Options) -> None:
+    _request(upload, seen_step, stage=Stage.CHECKING, options=options.model_dump())
+
+
+def start(upload: Upload, seen_step: int) -> None:
+    """Import it as the preview of that step showed it."""
+    if not upload.outcome.get("problems"):
+        _request(upload, seen_step, stage=Stage.IMPORTING)
+
+
+@chores.handler(FORGET)
+def forget(upload_id: int) -> None:
+    db.session.execute(delete(Upload).where(Upload.id == upload_id))
+    db.session.commit()
+
+
+@chores.handler(WORK)
+def work(upload_id: int, step: int) -> None:
+    with suppress(_Overtaken):
+        _update(upload_id, step, tries=Upload.tries + 1)
+        upload = db.session.get_one(Upload, upload_id, populate_existing=True)
+        importing, gave_up = upload.stage == Stage.IMPORTING, upload.tries > _MOST_TRIES
+        db.session.commit()
+        outcome = _failure(_GAVE_UP) if gave_up else _run(upload, step, importing)
+        if importing and not outcome.problems:
+            db.session.execute(update(Upload).where(Upload.id == upload_id).values(outcome=outcome.model_dump()))
+        else:
+            _update(upload_id, step, stage=Stage.CHECKED, outcome=outcome.model_dump())
+    db.session.commit()
+
+
+def _request(upload: Upload, seen_step: int, **values: Any) -> None:
+    upload_id, step, is_small = upload.id, seen_step + 1, upload.is_small
+    # Looking first spares a second click the wait for SQLite's one writer.
+    if (upload.step, upload.stage) != (seen_step, Stage.CHECKED):
+        return
+    with suppress(_Overtaken):
+        _update(upload_id, seen_step, (Stage.CHECKED,), **values, tries=0, step=step)
+        # A worker finishes a small one too, should this process die.
+        chores.add(WORK, clock.now() + timedelta(minutes=2 if is_small else 0), upload_id=upload_id, step=step)
+        db.session.commit()
+        if is_small:
+            work(upload_id, step)
+        else:
+            chores.wake()
+
+
+def _run(upload: Upload, step: int, importing: bool) -> Outcome:
+    if not upload.user.active:
+        return _failure("the user who uploaded the file is no longer active")
+    data = db.session.scalar(select(UploadContent.data).where(UploadContent.upload_id == upload.id))
+    try:
+        job = Import(data or b"", Options(**upload.options), upload.user.actor)
+    except Forbidden as refusal:
+        return _failure(refusal.message)
+    report = partial(progress.report, upload.id, step)
+    return job.apply(report, partial(_mark_imported, upload, step)) if importing else job.preview(report)
+
+
+def _mark_imported(upload: Upload, step: int) -> None:
+    """In the import's own transaction, so that it happens once however many workers try."""
+    _update(upload.id, step, stage=Stage.IMPORTED)
+    db.session.execute(delete(UploadContent).where(UploadContent.upload_id == upload.id))
+    audit.record(upload.user.actor.name, "imported", f"{upload.options['kind']} from {upload.name}")
+
+
+def _update(
+    upload_id: int, at_step: int, stages: tuple[Stage, ...] = (Stage.CHECKING, Stage.IMPORTING), **values: Any
+) -> None:
+    statement = update(Upload).where(Upload.id == upload_id, Upload.step == at_step, Upload.stage.in_(stages))
+    changed = statement.values(values).returning(Upload.id).execution_options(synchronize_session=False)
+    if not db.session.scalar(changed):
+        db.session.rollback()
+        raise _Overtaken
+
+
+def _failure(message: str) -> Outcome:
+    return Outcome(problems=[Problem(message=message)])

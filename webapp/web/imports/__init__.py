@@ -1,0 +1,1 @@
+"""The pages that upload, preview and import a file."""

@@ -1,0 +1,89 @@
+"""Choosing a file, and saying how to read it."""
+
+from typing import Any
+
+from flask_wtf.file import FileField
+from wtforms import BooleanField, FieldList, IntegerField, RadioField, SelectField, StringField, TextAreaField
+from wtforms.validators import InputRequired, NumberRange
+from wtforms.widgets import HiddenInput
+
+from webapp.errors import Refused
+from webapp.imports import limits
+from webapp.imports.kinds import KINDS
+from webapp.imports.options import IGNORE, Options
+from webapp.imports.outcome import Outcome
+from webapp.web.forms import Form
+from webapp.web.intake import LARGEST_ID
+
+_ENCODINGS = {
+    "": "Automatic",
+    "utf-8": "UTF-8",
+    "windows-1252": "Western European (Windows)",
+    "mac-roman": "Western European (Mac)",
+    "windows-1250": "Central European (Windows)",
+    "windows-1251": "Cyrillic (Windows)",
+    "windows-1253": "Greek (Windows)",
+    "windows-1254": "Turkish (Windows)",
+    "windows-1255": "Hebrew (Windows)",
+    "windows-1256": "Arabic (Windows)",
+    "cp932": "Japanese (Windows)",
+    "gb18030": "Chinese (GB 18030)",
+    "utf-16-le": "UTF-16",
+}
+_DATE_ORDERS = {"": "Not stated", "day-first": "3 May (day first)", "month-first": "March 5 (month first)"}
+
+
+class UploadForm(Form):
+    kind = RadioField("What does it hold?")
+    file = FileField("File")
+    pasted = TextAreaField("Or paste it")
+
+    def content(self) -> tuple[str, bytes]:
+        """Its name and its bytes."""
+        pasted = self.pasted.data or ""
+        if self.file.data and pasted.strip():
+            raise Refused("choose a file or paste a list, not both", field="pasted")
+        if self.file.data:
+            return self.file.data.filename.replace("\0", "")[:200], self.file.data.read(limits.BYTES + 1)
+        if not pasted.strip():
+            raise Refused("choose a file, or paste a list below", field="file")
+        return "Pasted list", pasted.encode()
+
+
+class StepForm(Form):
+    step = IntegerField(widget=HiddenInput(), validators=[InputRequired(), NumberRange(0, LARGEST_ID - 1)])
+
+
+class OptionsForm(StepForm):
+    event = StringField("Book everyone onto this event")
+    date_order = SelectField("03/05 means", choices=list(_DATE_ORDERS.items()), default="")
+    sheet = SelectField("Sheet", default="")
+    encoding = SelectField("Encoding", choices=list(_ENCODINGS.items()), default="")
+    columns = FieldList(SelectField())
+    notify = BooleanField("Email people about these changes")
+
+    def __init__(self, options: Options, outcome: Outcome, step: int) -> None:
+        shown: dict[str, Any] = {name: value or "" for name, value in options.model_dump().items()}
+        matched = [column.field for column in outcome.columns]
+        super().__init__(data=shown | {"step": step, "sheet": outcome.sheet or "", "columns": matched})
+        self._options, self._outcome = options, outcome
+        self.sheet.choices = outcome.sheets or [""]
+        self.sheet.validate_choice = False
+        for column in self.columns:
+            column.choices = [(IGNORE, "Ignore"), *((field.name, field.label) for field in KINDS[options.kind].fields)]
+
+    def options(self) -> Options:
+        sheet, encoding = self.sheet.data or None, self.encoding.data or None
+        chosen = zip(self.columns.data, self._outcome.columns, strict=False)
+        corrected = {str(number): name for number, (name, was) in enumerate(chosen, 1) if name != was.field}
+        # Another sheet or encoding has other headings, which are matched afresh.
+        same_headings = (sheet, encoding) == (self._outcome.sheet, self._options.encoding)
+        return Options(
+            kind=self._options.kind,
+            notify=self.notify.data,
+            event=(self.event.data or "").strip() or None,
+            date_order=self.date_order.data or None,
+            columns=self._options.columns | corrected if same_headings else {},
+            sheet=sheet,
+            encoding=encoding,
+        )
