@@ -118,7 +118,10 @@ def test_settings_switch_cells_and_keep_statuses_in_use(office, sign_in, url):
         "cannot be removed"
         in admin.submit(page, {"case_outstanding_statuses": "new"}).errors["case_outstanding_statuses"]
     )
-    admin.submit(page, {"mail_on": cells[1:], "case_closed_statuses": "won\r\n\r\nlost", "case_due_days": "0"})
+    for typed in ({"mail_on": cells[1:]}, {"case_closed_statuses": "won,, lost"}, {"case_due_days": "0"}):
+        admin.submit(page, typed)
     chosen = settings.current()
     assert (chosen.case_mail_off, chosen.case_due_days) == (("case.created.client",), 0)
     assert chosen.case_closed_statuses == ("won", "lost")
+    admin.submit(page, {"mail_on": []})
+    assert list(settings.current().case_mail_off) == cells

@@ -31,7 +31,13 @@ _MENU = {
     },
 }
 # Blueprints with no entry of their own, and the entry that they belong under.
-_UNDER = {"venues": "events", "reminders": "events", "registrations": "events", "roles": "users"}
+_UNDER = {
+    "case_settings": "settings",
+    "venues": "events",
+    "reminders": "events",
+    "registrations": "events",
+    "roles": "users",
+}
 _MENDED_AT = {"no_url": "site", "no_server": "server", "paused": "server"}
 
 

@@ -10,7 +10,10 @@ from webapp import settings
 from webapp.web.access import may_open
 from webapp.web.forms import Form, save
 
-PAGES = {"settings.index": "General"}  # A feature with a page of its own adds its endpoint and label.
+PAGES = {
+    "settings.index": "General",
+    "case_settings.index": "Cases",
+}  # A feature with a page of its own adds its endpoint and label.
 
 
 class Section(Form):
