@@ -1,7 +1,5 @@
 """From bytes to text."""
 
-from bs4 import UnicodeDammit
-
 from webapp.errors import Refused
 
 
@@ -14,6 +12,8 @@ def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
             raise Refused(f"{encoding!r} is not an encoding; use one such as utf-8 or windows-1250") from None
         except ValueError as error:
             raise Refused(f"the file is not {encoding} text: {error}") from None
+    from bs4 import UnicodeDammit  # Slow to load, and few commands need it.
+
     # Latin-1 reads any bytes, so the library never goes on to guess by statistics, which misreads short files.
     read = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
     return (read.unicode_markup or "").encode(), read.original_encoding or "utf-8"

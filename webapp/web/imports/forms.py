@@ -67,7 +67,7 @@ class OptionsForm(StepForm):
         matched = [column.field for column in outcome.columns]
         super().__init__(data=shown | {"step": step, "sheet": outcome.sheet or "", "columns": matched})
         self._options, self._outcome = options, outcome
-        self.sheet.choices = outcome.sheets or [""]
+        self.sheet.choices = [(name, name) for name in outcome.sheets]
         self.sheet.validate_choice = False
         for column in self.columns:
             column.choices = [(IGNORE, "Ignore"), *((field.name, field.label) for field in KINDS[options.kind].fields)]
