@@ -19,6 +19,8 @@ from webapp.errors import Refused
 from webapp.mail.server import MailServer
 
 DEPLOYMENT_VARIABLES = ("DATABASE_URL", "REDIS_URL", "SECRET_KEY")
+# It does not quote the URL: when that is malformed, any part of it may be the password.
+_UNREADABLE = "the host or port cannot be read. Write @ / ? # in a password as %40 %2F %3F %23."
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,14 @@ class Config:
     base_url: str | None = None
     own_url: str | None = None  # Where `serve` listens: the site's address of last resort.
     port: int = 8000
+    metrics_token: str | None = field(default=None, repr=False)
     trusted_proxies: int = 0
 
     @classmethod
     def from_env(cls, env: Mapping[str, str] = os.environ) -> "Config":
         home = Path(env.get("POSTBOOK_HOME") or user_data_path("postbook")).expanduser().absolute()
         return cls(
-            redis_url=_redis_url(env.get("REDIS_URL")),
+            redis_url=_redis_url(env.get("REDIS_URL"), env.get("REDIS_TLS_VERIFY") or "on"),
             mail_server=MailServer.parse(env["SMTP_URL"]) if env.get("SMTP_URL") else None,
             smtp_connections=_number(env, "SMTP_CONNECTIONS", default=3, most=1000),
             mail_from=fields.checked("MAIL_FROM", fields.Sender, env.get("MAIL_FROM")),
@@ -48,6 +51,7 @@ class Config:
             port=_number(env, "PORT", default=8000, most=65535),
             # On Heroku, which sets DYNO, every request comes through its one router.
             trusted_proxies=_number(env, "TRUSTED_PROXIES", default=int("DYNO" in env), least=0, most=10),
+            metrics_token=env.get("METRICS_TOKEN", "").strip() or None,
             home=home,
             database_url=_database_url(env.get("DATABASE_URL"), home),
             secret_key=env.get("SECRET_KEY") or _generated_secret(home),
@@ -84,17 +88,28 @@ def _database_url(url: str | None, home: Path) -> str:
         make_url(url)
     except (ArgumentError, ValueError):
         raise Refused("must look like postgresql://user:password@host:5432/name", field="DATABASE_URL") from None
-    return f"postgresql+psycopg://{rest}"
+    url = f"postgresql+psycopg://{rest}"
+    with suppress(ValueError):
+        if "@" not in (make_url(url).host or ""):
+            return url
+    raise Refused(_UNREADABLE, field="DATABASE_URL")
 
 
-def _redis_url(url: str | None) -> str | None:
-    if url and not url.startswith(("redis://", "rediss://", "unix://")):
+def _redis_url(url: str | None, verify: str) -> str | None:
+    """Heroku owns and rewrites REDIS_URL, so the choice to accept its self-signed certificate is made beside it."""
+    if verify not in ("on", "off"):
+        raise Refused(f"must be on or off, not {verify!r}", field="REDIS_TLS_VERIFY")
+    if not url:
+        return None
+    if not url.startswith(("redis://", "rediss://", "unix://")):
         raise Refused("must start with redis:// or rediss://", field="REDIS_URL")
     try:
-        _ = urlsplit(url or "").port
+        _ = urlsplit(url).port
     except ValueError:
-        raise Refused("must look like redis://:password@host:6379", field="REDIS_URL") from None
-    return url or None
+        raise Refused(_UNREADABLE, field="REDIS_URL") from None
+    if verify == "off" and url.startswith("rediss://"):
+        return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=none"
+    return url
 
 
 def _number(env: Mapping[str, str], name: str, *, default: int, least: int = 1, most: int) -> int:
