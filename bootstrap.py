@@ -2,6 +2,7 @@
 
 python3 bootstrap.py demo                   the site, with sample data
 python3 bootstrap.py test [pytest options]  the tests
+python3 bootstrap.py benchmark [PART ...]   the speed figures
 python3 bootstrap.py COMMAND ...            any other postbook command
 """
 
@@ -29,6 +30,11 @@ def main(arguments):
         install("requirements-dev.txt")
         os.chdir(ROOT)
         become("pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments[1:])
+    elif arguments[0] == "benchmark":
+        install("requirements-dev.txt")
+        install("benchmarks/requirements.txt")
+        os.chdir(ROOT)
+        become("benchmarks", *arguments[1:])
     else:
         install("requirements.txt")
         become("webapp", *arguments)
@@ -55,7 +61,7 @@ def has_venv():
 
 
 def stamp(name):
-    return VENV / (name + ".installed")
+    return VENV / (name.replace("/", "-") + ".installed")
 
 
 def run(command, failure):

@@ -22,8 +22,8 @@ from webapp.mail.transfer import send_all
 CONNECTIONS = 8
 
 
-def postbook_notices(services, sink, count, workers=1):
-    with deployment(services, sink, CONNECTIONS * workers) as site:
+def postbook_notices(services, sink, count, workers=1, connections=CONNECTIONS):
+    with deployment(services, sink, connections) as site:
         site.apply(work.people(count))
         notices = [work.notice(number) for number in range(count)]
         with site.workers(workers):
@@ -33,9 +33,9 @@ def postbook_notices(services, sink, count, workers=1):
     return began
 
 
-def postbook_reminders(services, sink, count, workers=1):
+def postbook_reminders(services, sink, count, workers=1, connections=CONNECTIONS):
     """The first write is the edit that plans them all, for a time that has come by its commit."""
-    with deployment(services, sink, CONNECTIONS * workers) as site:
+    with deployment(services, sink, connections) as site:
         site.apply(work.people(count) + work.undated_event(count), notify=False)
         with site.workers(workers):
             began = time.time()

@@ -1,6 +1,7 @@
 """django-post_office sending the benchmark's mail. It runs as a process of its own, and prints when it began."""
 
 import json
+import logging
 import sys
 import tempfile
 import time
@@ -26,6 +27,7 @@ def configure(database_url, port, threads, batch):
         POST_OFFICE={"BATCH_SIZE": batch, "THREADS_PER_PROCESS": threads},
     )
     django.setup()
+    logging.disable(logging.INFO)
     call_command("migrate", verbosity=0)
 
 

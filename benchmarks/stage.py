@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -41,6 +42,7 @@ class Deployment:
         self.processes = [subprocess.Popen(command, env=os.environ | self.env, **quiet) for _ in range(number)]
         try:
             wait_until(lambda: self._started(number), what="the workers")
+            time.sleep(6 if number > 1 else 0)  # Each learns of the others at its next heartbeat.
             yield
         finally:
             for process in self.processes:

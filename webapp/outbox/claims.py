@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, and_, func, select, update
+from sqlalchemy import ColumnElement, and_, func, select, text, update
 
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among
@@ -18,6 +18,7 @@ from webapp.settings import Settings, Site
 
 _N = Notification.__table__.c
 MAIL_COLUMNS = [_N[name] for name in Mail._fields]
+_KEEP_TO_INDEX_ORDER = text("SET LOCAL enable_bitmapscan = off")
 _IN_TURN = (_N.priority, _N.next_attempt_at, _N.id)
 # A probe prefers mail that has not failed, then takes turns, so one that is always refused cannot hold the rest.
 _FOR_PROBE = (_N.requested_by.is_(None), _N.cause.is_not(None), _N.next_attempt_at, _N.id)
@@ -87,6 +88,9 @@ def count_pending() -> int:
 
 def candidates(selection: Selection, most: int, site: Site, now: datetime, *, probe: bool = False) -> list[AnyRow]:
     """Lock up to `most` due rows, passing over those that another worker has locked."""
+    if db.engine.name == "postgresql":
+        # Its statistics never know of a backlog that has just arrived, so it would read and sort all of it each time.
+        db.session.execute(_KEEP_TO_INDEX_ORDER)
     spent = [~and_(_N.kind.in_(cap.kinds), _N.priority.in_(cap.priorities)) for cap in selection.caps if cap.left <= 0]
     query = select(_N.id, _N.kind, _N.priority, _N.copy_of_id).with_for_update(skip_locked=True)
     query = query.where(*spent, *([_N.copy_of_id.is_not(None)] if selection.only_copies else []))

@@ -54,7 +54,8 @@ class Notification(Base):
         _index_where_set("topic", "id", column="topic"),
         Index(None, "recipient", "id"),
         Index(None, "status", "id"),
-        {"sqlite_autoincrement": True},
+        # Room in each page lets PostgreSQL write a mark without touching any index.
+        {"sqlite_autoincrement": True, "postgresql_with": {"fillfactor": 80}},
     )
 
     id: Mapped[int] = mapped_column(BigId, primary_key=True)
@@ -129,6 +130,7 @@ class StoredMessage(Base):
     """The bytes of one attempt. Kept apart, so that lists never read them."""
 
     __tablename__ = "stored_messages"
+    __table_args__ = {"postgresql_with": {"toast_tuple_target": 8160}}  # Or it would try to compress them again.
 
     notification_id: Mapped[int] = _of_notification(primary_key=True)
     claim: Mapped[int] = mapped_column(BigInteger, primary_key=True)
