@@ -122,6 +122,7 @@ def _tables() -> None:
             ["copy_of_id"], ["notifications.id"], name=op.f("fk_notifications_copy_of_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_notifications")),
+        postgresql_with={"fillfactor": 80},
         sqlite_autoincrement=True,
     )
     op.create_index(
@@ -374,6 +375,7 @@ def _tables() -> None:
             ondelete="CASCADE",
         ),
         sa.PrimaryKeyConstraint("notification_id", "claim", name=op.f("pk_stored_messages")),
+        postgresql_with={"toast_tuple_target": 8160},
     )
     op.create_table(
         "users",
