@@ -6,8 +6,9 @@ from datetime import UTC, date, datetime, time
 
 import pytest
 from sqlalchemy import delete, select, text, update
+from tests.support.commands import postbook
 
-from tests.support.programs import postbook
+from tests.support.browser import sqlite_only
 from tests.support.records import booking, notices_to, person, user
 from webapp import clock, paths
 from webapp.cli.context import connected
@@ -58,9 +59,6 @@ def backup(office, tmp_path):
     return take
 
 
-sqlite_source = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-
-
 def everything():
     """Read through the models, not as a backup reads it."""
     rows = {table.name: db.session.execute(select(table)).all() for table in Base.metadata.sorted_tables}
@@ -108,7 +106,7 @@ def test_an_id_is_never_given_twice(office, backup, new):
         assert db.session.scalar(select(Person.id).where(Person.ref == "next")) == gone + 1
 
 
-@sqlite_source
+@sqlite_only
 def test_nothing_is_sent_until_someone_resumes(office, backup, new):
     new |= {name: office.env[name] for name in ("SMTP_URL", "MAIL_FROM", "BASE_URL")}
     assert "postbook resume" in postbook(new, "restore", backup()).stdout
@@ -130,7 +128,7 @@ def test_it_is_a_snapshot_of_one_moment(office, backup, monkeypatch):
     assert office.history(to="late-people@example.org")
 
 
-@sqlite_source
+@sqlite_only
 def test_a_database_that_has_only_run_is_empty_and_one_with_data_is_not(backup, new):
     file = backup()
     postbook(new, "tick")
@@ -150,7 +148,7 @@ def repacked(change):
     return lambda data: gzip.compress(change(gzip.decompress(data)))
 
 
-@sqlite_source
+@sqlite_only
 @pytest.mark.parametrize("new", ["sqlite"], indirect=True)
 @pytest.mark.parametrize(
     "damage",
@@ -180,7 +178,7 @@ def rewritten(file, change):
     return other
 
 
-@sqlite_source
+@sqlite_only
 def test_a_failure_at_the_last_row_leaves_the_database_as_it_was(backup, new):
     postbook(new, "migrate")
     with connected(Config.from_env(new)):
@@ -192,7 +190,7 @@ def test_a_failure_at_the_last_row_leaves_the_database_as_it_was(backup, new):
         assert everything() == before
 
 
-@sqlite_source
+@sqlite_only
 def test_a_later_release_restores_and_upgrades_it(backup, new, tmp_path, monkeypatch):
     file, current = backup(), schema.revision_of(db.session.connection())
     later = shutil.copytree(paths.MIGRATIONS, tmp_path / "migrations")
@@ -210,7 +208,7 @@ def test_a_later_release_restores_and_upgrades_it(backup, new, tmp_path, monkeyp
     assert "newer Postbook" in postbook({"POSTBOOK_HOME": str(tmp_path)}, "restore", tmp_path / "later.gz").stderr
 
 
-@sqlite_source
+@sqlite_only
 def test_the_secret_stays_out_and_another_one_is_pointed_out(office, backup, new):
     postbook(office.env, "tick")
     file = backup()

@@ -1,10 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from tests.support.commands import postbook
 
 from tests.operations.reports import bounce, complaint
+from tests.support.browser import sqlite_only
 from tests.support.postfix import running_postfix
-from tests.support.programs import postbook
 from tests.support.records import notice, notices_to, person
 from tests.support.services import free_port
 from webapp.db import db
@@ -119,7 +120,7 @@ def test_an_international_domain_matches_as_it_was_sent(office):
     assert suppressed() == ["zoe@bücher.example.org"]
 
 
-@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+@sqlite_only
 def test_a_real_postfix_bounce_through_the_command(office):
     with running_postfix() as postfix:
         office.set_env(SMTP_URL=postfix.url, MAIL_FROM="reports@example.org")

@@ -1,0 +1,1 @@
+"""The addresses that get no mail: the suppression list, and opt-outs."""
