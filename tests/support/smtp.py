@@ -69,6 +69,10 @@ class SmtpServer:
     def url(self):
         return f"smtp://127.0.0.1:{self.port}"
 
+    @property
+    def open_connections(self):
+        return len(self._open)
+
     def start(self):
         if not self._listener:
             self._listener = socket.create_server(("127.0.0.1", self.port))

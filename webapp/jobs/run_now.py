@@ -2,11 +2,12 @@
 
 import threading
 import time
+from contextlib import closing
 
 from flask import Flask, current_app
 from sqlalchemy import func, select
 
-from webapp import clock
+from webapp import clock, settings
 from webapp.db import db
 from webapp.jobs import queues, status, tick
 from webapp.jobs.models import Run
@@ -33,5 +34,7 @@ def run_now(by: str) -> Run | None:
 
 
 def _run_here(app: Flask, by: str) -> None:
-    with app.app_context():
-        tick.tick(by)
+    with app.app_context(), closing(tick.new_courier()) as courier:
+        for _ in tick.ticks(courier, by):
+            if not settings.current().continue_full_batches:
+                break

@@ -65,6 +65,7 @@ def task_status() -> TaskStatus:
         _off(chosen),
         missing_worker(now),
         _failing(now),
+        State("failing", "Last run failed", last.error) if last and last.error else None,
         None if chosen.profile == "manual" else _behind(last, late),
     ]
     how = f"Every {task.interval_minutes} minutes." if workers else "It is being run by postbook tick."

@@ -2,19 +2,20 @@
 
 import time
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from redis import RedisError
 from sqlalchemy import select
 
 from webapp import clock, settings
 from webapp.db import db
-from webapp.jobs import chores, queues, runs, work
+from webapp.jobs import chores, queues, run_log, runs, work
 from webapp.outbox import claims, gate
 from webapp.outbox.models import Notification, Priority
 from webapp.settings import Site
 
 _CAPPED_SECONDS = 30  # While the batch is a cap, due mail may have to stay due, so runs are woken no more often.
+_AFTER_ERROR = timedelta(seconds=10)  # A run that keeps raising must not fill the log.
 
 
 class Waker:
@@ -33,14 +34,16 @@ class Waker:
         timed = site.settings.profile == "automatic" and _due_ids(site, now, (Priority.RETRY, Priority.SCHEDULED), 1)
         if not (waiting or timed or paused) or not _may_send(site, now) or _has_jobs(queues.IMMEDIATE):
             return
-        if timed and self._may_wake_run(site):
+        if timed and self._may_wake_run(site, now):
             if not queues.enqueue(queues.IMMEDIATE, queues.RUN, [runs.WOKEN]):
                 work.run(runs.WOKEN)
         elif (waiting or paused) and not _has_jobs(queues.BULK):  # noqa: SIM102
             if not queues.enqueue(queues.BULK, queues.SEND, [waiting]):
                 work.send(waiting)
 
-    def _may_wake_run(self, site: Site) -> bool:
+    def _may_wake_run(self, site: Site, now: datetime) -> bool:
+        if (last := run_log.latest()) and last.error and now - last.started_at < _AFTER_ERROR:
+            return False
         if not site.settings.continue_full_batches and time.monotonic() - self._woke_run_at < _CAPPED_SECONDS:
             return False
         self._woke_run_at = time.monotonic()
