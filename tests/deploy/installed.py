@@ -10,10 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.commands import lines
-
 from tests.support.programs import ROOT, bare, get, running
-from tests.support.records import notices_to
+from tests.support.records import lines, notices_to
 from tests.support.services import free_port, wait_until
 from tests.support.smtp import SmtpServer
 

@@ -6,9 +6,8 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
-from tests.support.commands import postbook
 
-from tests.support.programs import ROOT, bare
+from tests.support.programs import ROOT, bare, postbook
 from webapp.cli.context import connected
 from webapp.config import Config
 from webapp.db import Base, db, schema

@@ -3,10 +3,9 @@ import re
 import subprocess
 
 import pytest
-from tests.support.commands import lines, postbook
 
-from tests.support.programs import ROOT, bare, get, running
-from tests.support.records import notices_to
+from tests.support.programs import ROOT, bare, get, postbook, running
+from tests.support.records import lines, notices_to
 from tests.support.services import free_port, wait_until
 from tests.support.smtp import SmtpServer
 from webapp.config import DEPLOYMENT_VARIABLES

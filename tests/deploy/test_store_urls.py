@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 import trustme
-from tests.support.commands import postbook
 
+from tests.support.programs import postbook
 from tests.support.services import free_port, is_listening, wait_until
 from webapp.cli.context import connected
 from webapp.config import Config

@@ -6,9 +6,9 @@ from datetime import UTC, date, datetime, time
 
 import pytest
 from sqlalchemy import delete, select, text, update
-from tests.support.commands import postbook
 
 from tests.support.browser import sqlite_only
+from tests.support.programs import postbook
 from tests.support.records import booking, notices_to, person, user
 from webapp import clock, paths
 from webapp.cli.context import connected

@@ -1,11 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from tests.support.commands import postbook
 
 from tests.operations.reports import bounce, complaint
 from tests.support.browser import sqlite_only
 from tests.support.postfix import running_postfix
+from tests.support.programs import postbook
 from tests.support.records import notice, notices_to, person
 from tests.support.services import free_port
 from webapp.db import db

@@ -1,8 +1,8 @@
 import pytest
 import trustme
-from tests.support.commands import postbook
 
 from tests.support.browser import sqlite_only
+from tests.support.programs import postbook
 from tests.support.records import notices_to
 from tests.support.secure_smtp import Handler, aiosmtpd
 from tests.support.services import free_port

@@ -1,4 +1,4 @@
-"""Running a deployment's programs with only the environment that a test gives."""
+"""Running the `postbook` command, and other programs, with only the environment that a test gives."""
 
 import os
 import signal
@@ -10,7 +10,18 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
+from click.testing import CliRunner
+
+from webapp.cli import postbook as commands
+
 ROOT = Path(__file__).parents[2]
+VARIABLES = ("DATABASE_URL", "REDIS_URL", "SECRET_KEY", "SMTP_URL", "MAIL_FROM", "BASE_URL", "REDIS_TLS_VERIFY")
+
+
+def postbook(env, *arguments, stdin=None):
+    """In this process, which is quick and shares the test's clock. An exception that is no refusal fails the test."""
+    runner = CliRunner(env=dict.fromkeys(VARIABLES) | env)
+    return runner.invoke(commands, [str(each) for each in arguments], input=stdin, catch_exceptions=False)
 
 
 def bare(env):
