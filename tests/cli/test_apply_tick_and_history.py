@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.support.commands import postbook
+from tests.support.programs import postbook
 from tests.support.records import booking, crowd, lines, notice, notices_to, person
 
 

@@ -3,7 +3,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.commands import ROOT, bare, postbook
+from tests.support.programs import ROOT, bare, postbook
 from tests.support.records import lines, notices_to
 from tests.support.services import free_port
 from tests.support.smtp import SmtpServer

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.commands import postbook
+from tests.support.programs import postbook
 from tests.support.records import lines, notices_to, person
 from tests.support.services import free_port
 

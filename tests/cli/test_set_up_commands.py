@@ -1,7 +1,7 @@
 from sqlalchemy import select
 from werkzeug.security import check_password_hash
 
-from tests.support.commands import postbook
+from tests.support.programs import postbook
 from tests.support.records import lines, notices_to
 from webapp.accounts.models import User
 from webapp.db import db
