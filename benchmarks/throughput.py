@@ -59,7 +59,7 @@ def rate(services, rtt_ms, pipelining, count, contender):
 
 
 def tune_peer(measure, count, rtt_ms):
-    """Its best split of the connections into processes and threads. It reconnects for each batch, so those are large."""
+    """Its best split into processes and threads. It reconnects for each batch, so those are large."""
     tunings = [(processes, count) for processes in ((2, 8) if rtt_ms else (1, 2, 4, 8))]
     tunings += [] if rtt_ms else [(2, max(1, count // 5))]
     return max(tunings, key=lambda each: measure(partial(contenders.post_office, processes=each[0], batch=each[1])))
