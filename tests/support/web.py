@@ -1,7 +1,7 @@
 """A client that uses the pages as a browser without JavaScript would, CSRF tokens included."""
 
 import contextvars
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from urllib.parse import urljoin
 
@@ -12,11 +12,14 @@ from flask.testing import FlaskClient
 from sqlalchemy import select
 from werkzeug.security import generate_password_hash
 
+from webapp.accounts import passwords, signing_in
 from webapp.accounts.models import Role, User
+from webapp.audit import AuditEntry
 from webapp.db import db
 
 PASSWORD = "correct horse battery"
 _QUICK_HASH = generate_password_hash(PASSWORD, "pbkdf2:sha256:1")
+_DECOY = generate_password_hash("the password of nobody", "pbkdf2:sha256:1")
 _numbers = count(1)
 
 
@@ -36,7 +39,7 @@ class Page(Response):
 
 
 class Client(FlaskClient):
-    user = None
+    user = _token = None
 
     def __init__(self, app):
         super().__init__(app, Page, use_cookies=True)
@@ -62,11 +65,35 @@ class Client(FlaskClient):
             return self.get(url.partition("?")[0], query_string=values, follow_redirects=follow_redirects, **options)
         return self.post(url, data=values, follow_redirects=follow_redirects, **options)
 
+    @property
+    def token(self):
+        """A CSRF token for the present session."""
+        cookie = self.get_cookie("postbook")
+        if not (self._token and cookie and cookie.value == self._token[0]):
+            token = self.get("/login").soup.select_one("[name=csrf_token]")["value"]
+            self._token = self.get_cookie("postbook").value, token
+        return self._token[1]
+
     def send(self, url, fields=None, follow_redirects=True, **options):
         """POST with a valid CSRF token, whether or not any page offers such a form."""
-        token = self.visit("/login").soup.select_one("[name=csrf_token]")["value"]
-        data = {"csrf_token": token, **(fields or {})}
+        data = {"csrf_token": self.token, **(fields or {})}
         return self.post(url, data=data, follow_redirects=follow_redirects, **options)
+
+
+def log_in(client, email, password=PASSWORD, url="/login", **options):
+    return client.submit(url, {"email": email, "password": password}, follow_redirects=False, **options)
+
+
+def is_signed_in(client):
+    return client.get("/account").status_code == 200
+
+
+def audited(action):
+    """The details of the audit log's entries for this action."""
+    db.session.rollback()
+    return list(
+        db.session.scalars(select(AuditEntry.detail).where(AuditEntry.action == action).order_by(AuditEntry.id))
+    )
 
 
 def _find_form(page, fields, button):
@@ -109,17 +136,24 @@ def add_user(role="admin", **values):
 
 
 @pytest.fixture
-def visitor(office):
+def quick_hashes(monkeypatch):
+    """Real hashes are slow on purpose."""
+    monkeypatch.setattr(passwords, "generate_password_hash", partial(generate_password_hash, method="pbkdf2:sha256:1"))
+    monkeypatch.setattr(signing_in, "_decoy_hash", lambda: _DECOY)
+
+
+@pytest.fixture
+def visitor(office, quick_hashes):
     """A client that is not signed in."""
     return Client(office.app)
 
 
 @pytest.fixture
-def sign_in(office):
+def sign_in(office, quick_hashes):
     def signed_in_client(role="admin", **values):
         client = Client(office.app)
         client.user = add_user(role, **values)
-        answer = client.submit("/login", {"email": client.user.email, "password": PASSWORD}, follow_redirects=False)
+        answer = log_in(client, client.user.email)
         assert answer.status_code == 302, answer.visible_text
         return client
 

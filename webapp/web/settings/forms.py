@@ -71,6 +71,9 @@ class TaskSection(Section):
         "Keep finished mail, in days", description="Older mail and its evidence are deleted. 0 keeps everything."
     )
     retention_check_hours = IntegerField("Check retention every, in hours")
+    monitor_minutes = IntegerField(
+        "Alarm after, in minutes", description="Monitors are told when due mail has waited this long."
+    )
 
 
 SECTIONS = (SiteSection, SendingSection, EventSection, CaseMailSection, TaskSection)

@@ -39,10 +39,8 @@ def outcome(id: int | None) -> tuple[str, str] | None:
     if mail.status == Status.SENT:
         return "good", f"{which} was accepted by the mail server: {reply}"
     if reply or mail.status not in _UNDER_WAY:
-        return (
-            "bad",
-            f"{which} was not sent{' and will be tried again' if mail.is_pending else ''}: {reply or mail.reason}",
-        )
+        again = " and will be tried again" if mail.is_pending else ""
+        return "bad", f"{which} was not sent{again}: {reply or mail.reason}"
     now = clock.now()
     causes = [hold.message for hold in gate.holds(settings.site(), now) if hold != gate.NO_URL]
     causes += [missing.detail] if (missing := status.missing_worker(now)) else []

@@ -11,7 +11,7 @@ class _UserForm(AccountForm):
     email = EmailField("Email", render_kw={"autocomplete": "off"})
     role = SelectField(
         "Role",
-        choices=lambda: [role.name for role in every_role()],
+        choices=lambda: [(role.name, role.name) for role in every_role()],
         coerce=lambda role: getattr(role, "name", role),
         default="staff",
     )
