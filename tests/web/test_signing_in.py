@@ -72,3 +72,16 @@ def test_many_strangers_are_stopped_but_do_not_lock_the_owner_out(sign_in, visit
         signing_in.authenticate(owner.user.email, "wrong", f"192.0.2.{number}")
     assert log_in(visitor, owner.user.email).status_code == 429
     assert log_in(owner, owner.user.email).status_code == 302
+
+
+def test_a_limit_holds_over_parallel_connections(office):
+    def attempt(_number):
+        with office.app.app_context():
+            try:
+                Limit("test", 7, 1).take("one subject")
+            except TooMany:
+                return 0
+            return 1
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(attempt, range(24))) == 7
