@@ -42,7 +42,7 @@ class _ThreadWorker(SimpleWorker):
             while not self.owner.stopping.is_set():
                 self.heartbeat()
                 if self.should_run_maintenance_tasks:
-                    self.run_maintenance_tasks()
+                    self.run_maintenance_tasks()  # type: ignore[no-untyped-call]
                 with suppress(DequeueTimeout):
                     return Queue.dequeue_any(self.queues, 1, self.connection, self.job_class, self.serializer)
         except RedisError as error:
