@@ -8,11 +8,12 @@ from sqlalchemy import select
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from webapp import clock
-from webapp.cases import rules, statuses, timeline
+from webapp.cases import digest, rules, statuses, timeline
 from webapp.cases.models import ITEMS, Case, CaseTask, Document, Entry
 from webapp.cases.recipients import client_of
 from webapp.db import db
 from webapp.errors import Refused
+from webapp.outbox.models import Notification
 from webapp.records import case_client
 from webapp.web.access import actor, needs
 from webapp.web.cases import documents, foresight, listing
@@ -44,7 +45,7 @@ def new() -> ResponseReturnValue:
     form = NewCaseForm(status=statuses.first(site().settings), client=request.args.get("client", ""))
     if _ready(form, None):
         record = form.new("case", **form.values("once", "find"))
-        if save(form, record, done="The case is open."):
+        if save(form, record, done="The case is created."):
             return _back_to(db.session.scalars(select(Case).where(Case.ref == record["ref"])).one())
     told = foresight.who(rules.CREATED, form.as_typed())
     return render_template("cases/edit.html", form=form, case=None, told=told)
@@ -116,6 +117,12 @@ def mail_link(case_id: int) -> ResponseReturnValue:
 def download(case_id: int, document_id: int) -> ResponseReturnValue:
     query = select(Document).where(Document.id == document_id, Document.case_id == case_id)
     return documents.download(db.first_or_404(query))
+
+
+@blueprint.app_template_global()
+def digest_ties(mail: Notification) -> tuple[Notification | None, list[tuple[Notification, str]]]:
+    carried = [(one, rules.TABLE[one.kind].label) for one in digest.carried_by(mail)]
+    return digest.carriers([mail.id]).get(mail.id), carried
 
 
 @blueprint.errorhandler(RequestEntityTooLarge)
