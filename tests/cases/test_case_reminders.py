@@ -1,4 +1,6 @@
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 from sqlalchemy import event
 
@@ -137,3 +139,17 @@ def test_with_nothing_to_do_it_only_reads_an_index(office):
     finally:
         event.remove(db.engine, "before_cursor_execute", note)
     assert [text.startswith("SELECT cases.id") and "look_at" in text for text in statements] == [True, True]
+
+
+def test_two_runs_at_once_plan_each_reminder_once(office):
+    office.apply(person(), user(), *(case(f"c{number}", due="2027-03-01") for number in range(40)), notify=False)
+    together = Barrier(2)
+
+    def run(_):
+        with office.app.app_context():
+            together.wait()
+            return plan()
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(run, range(2))) == [False, False]
+    assert len(office.history(kind="case.overdue")) == 40
