@@ -1,9 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import pytest
 
 from tests.support.web import PASSWORD, Client, add_user, is_signed_in, log_in
 from webapp.accounts import signing_in
+from webapp.accounts.throttle import Limit, TooMany
 
 
 def at(address):
