@@ -22,6 +22,7 @@ from webapp.outbox.tray import Tray
 
 log = logging.getLogger(__name__)
 _FRESH_SECONDS = 1.0  # A check older than this is made again.
+_STALE_SECONDS = 5.0  # After such a wait behind a slow reply, the check and the mark are both made again.
 _MARK_SECONDS = 30.0  # How long a server is kept waiting while the database is away.
 
 
@@ -64,15 +65,12 @@ class Feed:
         self._marks.submit(envelope)
 
     def cleared(self, envelope: Parcel) -> bool:
-        if envelope.answer.empty():
-            self._blocked.add(envelope)
-            self._hurry_if_all_wait()
-        try:
-            envelope.forbidden = not envelope.answer.get(timeout=_MARK_SECONDS)
-        except Empty:
-            envelope.forbidden = True
-        self._blocked.discard(envelope)
-        return not envelope.forbidden
+        may_go = self._wait_for_mark(envelope)
+        if may_go and time.monotonic() - envelope.checked_at > _STALE_SECONDS:
+            self.announce(envelope)
+            may_go = self._wait_for_mark(envelope) and not self._check_again(envelope)
+        envelope.forbidden = not may_go
+        return may_go
 
     def settle(self, envelope: Parcel, result: Result) -> None:
         if result.verdict != Verdict.UNSENT:
@@ -80,7 +78,7 @@ class Feed:
             self._marks.submit(Ending(envelope, result, pauses, clock.now()))
             if pauses:
                 self.halt()
-        elif envelope.forbidden:
+        elif envelope.forbidden or self.halted.is_set():
             self._marks.submit(Ending(envelope, None))
         else:
             # Its mark is taken back, so that a crash while it waits leaves it in no doubt.
@@ -105,6 +103,17 @@ class Feed:
 
     def hand_back(self) -> None:
         self._hand_back(self._tray.take_all())
+
+    def _wait_for_mark(self, parcel: Parcel) -> bool:
+        if parcel.answer.empty():
+            self._blocked.add(parcel)
+            self._hurry_if_all_wait()
+        try:
+            return parcel.answer.get(timeout=_MARK_SECONDS)
+        except Empty:
+            return False
+        finally:
+            self._blocked.discard(parcel)
 
     def _hurry_if_all_wait(self) -> None:
         if len(self._blocked) >= len(self._sending) and all(parcel.answer.empty() for parcel in list(self._blocked)):

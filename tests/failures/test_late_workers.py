@@ -1,0 +1,51 @@
+from tests.support.outbox import copies, outcomes, statuses
+from tests.support.records import crowd, edit, notices_to
+from tests.support.services import wait_until
+from tests.support.smtp import SmtpServer
+from webapp.db import db
+from webapp.outbox import feed
+from webapp.outbox.models import Notification
+
+
+def stuck_with_two_marked(office):
+    """The first mail awaits its reply, and the second's envelope has gone out behind it."""
+    office.smtp.wait_for(1)
+    marked = db.session.query(Notification).where(Notification.handed_over_at.is_not(None))
+    wait_until(lambda: marked.count() == 2 and statuses(office) == {"processing": 4})
+
+
+def prepare(office, monkeypatch):
+    monkeypatch.setattr(feed, "_STALE_SECONDS", 0)
+    office.set_env(SMTP_CONNECTIONS=1)
+    office.settings(profile="manual")
+    office.smtp.hold()
+    office.apply(*notices_to(*crowd(4)))
+
+
+def test_a_worker_that_outlives_its_claim_neither_sends_nor_overwrites(office, monkeypatch):
+    prepare(office, monkeypatch)
+    with SmtpServer() as other, office.worker():
+        stuck_with_two_marked(office)
+        office.set_env(SMTP_URL=other.url, SMTP_CONNECTIONS=2)
+        office.wait(minutes=31)
+        assert office.tick().recovered == 4
+        office.wait(minutes=10)
+        office.tick()
+        settled = [entry["attempts"] for entry in office.history(status="sent")]
+        office.smtp.release()
+        wait_until(lambda: "no longer held" in str(office.history()))
+    assert copies(office.smtp) == {"guest0": 1}
+    assert copies(other) == dict.fromkeys(crowd(4), 1)
+    assert [entry["attempts"] for entry in office.history()] == settled
+
+
+def test_mail_that_waited_behind_a_slow_reply_is_checked_again(office, monkeypatch):
+    prepare(office, monkeypatch)
+    monkeypatch.setattr(feed, "_FRESH_SECONDS", 0)
+    with office.worker():
+        stuck_with_two_marked(office)
+        office.apply(edit("person", "guest1", active=False), edit("person", "guest2", active=False))
+        office.smtp.release()
+        wait_until(lambda: set(statuses(office)) <= {"sent", "cancelled"})
+    assert [outcomes(entry) for entry in office.history()] == [["sent"], [], [], ["sent"]]
+    assert copies(office.smtp) == {"guest0": 1, "guest3": 1}

@@ -1,0 +1,56 @@
+import logging
+import threading
+
+import pytest
+
+from tests.support.outbox import SEVEN_DAYS_BEFORE, copies, statuses
+from tests.support.processes import on_postgresql
+from tests.support.records import booking, crowd, notices_to
+from tests.support.services import wait_until
+from webapp.jobs import run_log, runs, schedule
+from webapp.jobs.runs import Part
+
+pytestmark = on_postgresql
+
+
+@pytest.fixture(autouse=True)
+def real_redis(office, redis_server):
+    office.set_env(REDIS_URL=redis_server.url)
+
+
+def test_mail_whose_jobs_were_lost_still_goes_once(office, redis_server):
+    office.settings(profile="manual")
+    office.apply(*notices_to(*crowd(30)))
+    redis_server.client.flushall()
+    with office.worker():
+        wait_until(lambda: statuses(office) == {"sent": 30})
+    assert copies(office.smtp) == dict.fromkeys(crowd(30), 1)
+
+
+@pytest.mark.parametrize("fault", ["emptied", "restarted"])
+def test_the_periodic_jobs_come_back_once_and_fire(office, redis_server, monkeypatch, fault):
+    monkeypatch.setattr("webapp.jobs.worker._BEAT_SECONDS", 0.2)
+    with office.worker():
+        first = wait_until(lambda: run_log.latest(runs.SCHEDULE)).id
+        if fault == "emptied":
+            redis_server.client.flushall()
+        else:
+            redis_server.stop()
+            redis_server.start()
+        wait_until(lambda: set(schedule.next_firings()) == set(Part))
+        office.wait(minutes=10, seconds=5)
+        wait_until(lambda: run_log.latest(runs.SCHEDULE).id > first)
+    assert redis_server.client.zcard("rq:scheduler:scheduled_jobs") == 3
+
+
+def test_with_redis_away_mail_leaves_the_log_says_so_once_and_the_worker_can_stop(office, redis_server, caplog, told):
+    with office.worker():
+        wait_until(lambda: redis_server.client.scard("rq:workers") == 2 and run_log.latest())
+        redis_server.stop()
+        office.apply(*booking(reminders=["7d"]))
+        office.move_to(SEVEN_DAYS_BEFORE)
+        wait_until(lambda: statuses(office) == {"sent": 2} and len(told) > 8)
+    said = [record for record in caplog.records if record.name.endswith("outages")]
+    assert [record.levelno for record in said] == [logging.WARNING]
+    assert len(caplog.records) < 6
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("rq-")]
