@@ -7,10 +7,12 @@ from typing import Any
 
 from webapp.errors import Refused
 from webapp.imports.options import IGNORE
-from webapp.imports.words import folded, listed
+from webapp.imports.words import folded, listed, unaccented
 
 # A ticket shop's "Attendee email" counts for more than its "Email", which is the buyer's.
-_ATTENDEE = re.compile(r"attendees?|(?:du)?participant(?:es|e|s)?|(?:del)?asistente|guest|teilnehmer(?:innen|in)?")
+_ATTENDEE = re.compile(
+    r"attendee(?:'?s\b)?|(?:du |del )?(?:participant|asistent)e?s?\b|guest|teilnehmer(?:\W?in(?:nen)?)?"
+)
 _QUESTION = re.compile(r"^(?:what(?:is|s)|(?:please)?enter)?(?:your|ihre?|deine?|votre|tu)|(?:required|optional)$")
 
 Match = dict[str, list[int]]  # Each field's columns. The first whose cell is filled gives the value.
@@ -35,7 +37,7 @@ class Matcher:
     def match(self, headings: Sequence[str], chosen: Mapping[int, str] | None = None) -> Match:
         ranked = []
         for index, heading in enumerate(headings):
-            rank, name = self._guess(folded(heading[:200]))
+            rank, name = self._guess(unaccented(heading[:200]).replace("#", " number"))
             if chosen and chosen.get(index, name) != name:
                 rank, name = -1000, chosen[index]
             ranked.append((rank, index, name))
@@ -56,9 +58,9 @@ class Matcher:
                 raise Refused(f"there is no field {name!r}; use one of {', '.join(self._fields)} or {IGNORE}")
         return {places[folded(column)]: name for column, name in choices.items()}
 
-    def _guess(self, word: str) -> tuple[int, str]:
-        plain = _QUESTION.sub("", word)
-        for spelling, bonus in ((word, 0), (plain, 0), (_ATTENDEE.sub("", plain), 100)):
+    def _guess(self, heading: str) -> tuple[int, str]:
+        word = folded(heading)
+        for spelling, bonus in ((word, 0), (_QUESTION.sub("", word), 0), (folded(_ATTENDEE.sub("", heading)), 100)):
             if found := self._known.get(spelling):
                 return found[0] - bonus, found[1]
         return 0, IGNORE

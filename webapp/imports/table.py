@@ -15,8 +15,13 @@ from webapp.imports.options import Options
 from webapp.imports.outcome import Column, Outcome
 from webapp.imports.words import folded
 
-_TOTAL = re.compile(r"(?:(?:grand|sub)?totals?|sum|summe|gesamt|gesamtsumme|insgesamt|anzahl|count|somme|suma)\d*")
-_RULE = re.compile(r"[-=_*\s]*")
+_FOOTER = re.compile(
+    r"""\s*(?:\#\s|\d+\s(?:rows|people|attendees|participants|guests|events|cases|teilnehmer|personen)\b
+    |(?:(?:grand\s|sub)?totals?|sum|count|summe|gesamt\w*|insgesamt|anzahl|somme|suma|exported|generated|printed)\b)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_FIGURE = re.compile(r"\W*(?:\d+(?:[.,\s]\d+)?\W*)?")
+_RULE = re.compile(r"[\W_]*")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\u2060"))
 _NOT_GIVEN = "Info Requested"  # Eventbrite's word for a question that the attendee has yet to answer.
 _EXAMPLES = 3
@@ -48,6 +53,8 @@ class Table:
             for index in indexes:
                 outcome.columns[index].field = name
         self.rows = list(self._rows(lines))
+        if not self.rows:
+            outcome.notes.append("There are no rows below the header.")
 
     def heading(self, field: str) -> str:
         return " or ".join(self._outcome.columns[index].heading for index in self.match[field])
@@ -91,13 +98,13 @@ class Table:
                     f"has more cells than the header ({extra[:80]!r}); put text with a separator in quotation marks"
                 )
                 row.problem = Refused(problem)
-            if "@" not in whole and _TOTAL.fullmatch(folded(next(cell for cell in cells if cell.strip()))):
+            if "@" not in whole and _is_footer(cells):
                 totals.append(row)
                 continue
             yield from totals
             totals.clear()
             yield row
-        self._outcome.note_rows("Left out, as a total", [row.number for row in totals])
+        self._outcome.note_rows("Left out, as a total or footer", [row.number for row in totals])
 
     def _values(self, cells: list[str]) -> dict[str, Any]:
         values = {}
@@ -111,6 +118,12 @@ class Table:
 
 def _has_address(cells: list[str]) -> bool:
     return any(address_list.ADDRESS.search(cell) for cell in cells)
+
+
+def _is_footer(cells: list[str]) -> bool:
+    """Such as "Total", with nothing but figures beside it."""
+    first, *others = (cell for cell in cells if cell.strip())
+    return bool(_FOOTER.match(first)) and all(_FIGURE.fullmatch(cell[:40]) for cell in others)
 
 
 def _tidy(cell: str) -> str:

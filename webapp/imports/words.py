@@ -18,7 +18,7 @@ def folded(text: str) -> str:
 
 
 def listed(words: str) -> list[str]:
-    return [folded(word) for word in words.split(",")]
+    return [folded(word.strip()) for word in words.split(",")]
 
 
 def counted(number: int, one: str, many: str = "") -> str:

@@ -90,8 +90,10 @@ class CalendarReading(Reading):
 
 
 def _series(utf8: bytes) -> list[Series]:
+    unfolded = re.sub(rb"\n[ \t]", b"", b"\n".join(utf8.strip().splitlines()))
+    lines = b"".join(line.strip() + b"\n" for line in unfolded.splitlines())
     try:
-        calendars = icalendar.Calendar.from_ical(utf8.strip() + b"\r\n", multiple=True)
+        calendars = icalendar.Calendar.from_ical(lines, multiple=True)
     except UNREADABLE as error:
         raise Refused(f"the calendar cannot be read: {str(error)[:200]}") from None
     if not calendars or not utf8.upper().rstrip().endswith(b"END:VCALENDAR"):

@@ -34,7 +34,7 @@ class Registrations(TableReading):
             "Status",
             """registration status, booking status, ticket status, order status, approval status, rsvp, attending,
             will you attend, can you attend, will you be attending, are you attending, anmeldestatus, bestellstatus,
-            teilnahme, statut, état, estado""",
+            payment status, teilnahme, statut, état, estado""",
             cells.booking,
         ),
         Field("cancelled", "Cancelled", "canceled, refunded, storniert, annulé, cancelado", cells.yes_or_no),

@@ -1,0 +1,62 @@
+"""Short ways to write a file and import it."""
+
+import io
+
+import openpyxl
+from sqlalchemy import select
+
+from webapp.accounts.permissions import COMMAND_LINE
+from webapp.db import db
+from webapp.events.models import Registration
+from webapp.imports.options import Options
+from webapp.imports.run import Import
+from webapp.people.models import Person
+
+
+def attempt(kind, content, preview=False, **options):
+    data = content.encode() if isinstance(content, str) else content
+    job = Import(data, Options(kind=kind, **options), COMMAND_LINE)
+    return job.preview() if preview else job.apply()
+
+
+def load(kind, content, **options):
+    outcome = attempt(kind, content, **options)
+    assert not outcome.problems
+    return outcome
+
+
+def refusals(kind, content, **options):
+    return [str(problem) for problem in attempt(kind, content, **options).problems]
+
+
+def counts(outcome):
+    return outcome.new, outcome.changed, outcome.unchanged
+
+
+def stored(model, *names):
+    db.session.rollback()
+    found = db.session.scalars(select(model).order_by(*model.__table__.primary_key))
+    return [tuple(getattr(each, name) for name in names) for each in found]
+
+
+def people():
+    return stored(Person, "name", "email")
+
+
+def bookings():
+    return [(person.name, person.email, status) for person, status in stored(Registration, "person", "status")]
+
+
+def workbook(**sheets):
+    """Each sheet is a list of rows, or a mapping from places such as "B2" to values."""
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, content in sheets.items():
+        sheet = book.create_sheet(name)
+        for item in content:
+            if isinstance(content, dict):
+                sheet[item] = content[item]
+            else:
+                sheet.append(item)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
