@@ -11,9 +11,12 @@ from webapp.settings import Settings
 from webapp.web.settings.forms import SECTIONS
 
 
-def test_every_general_setting_has_a_field(sign_in):
-    shown = {control["name"] for control in sign_in().get("/settings").soup.select("main [name]")}
-    assert {name for name in Settings.model_fields if not name.startswith("case_")} <= shown
+def test_every_setting_has_a_field(sign_in):
+    client = sign_in()
+    pages = [client.get(tab["href"]) for tab in client.get("/settings").soup.select(".tabs a")]
+    shown = {control["name"] for page in pages for control in page.soup.select("main [name]")}
+    # That one is edited as its opposite: a box for each mail that is on.
+    assert set(Settings.model_fields) - shown == {"case_mail_off"}
 
 
 def test_saving_a_section_untouched_changes_nothing(office, sign_in):

@@ -6,7 +6,7 @@ from typing import Any
 
 from flask import abort, flash, make_response, render_template, request
 from flask_wtf import FlaskForm
-from wtforms import Field, SelectField, SelectMultipleField, StringField
+from wtforms import Field, SelectChoice, SelectField, SelectMultipleField, StringField
 from wtforms.widgets import CheckboxInput, TextInput
 
 from webapp import records
@@ -64,7 +64,7 @@ class LanguageField(SelectField):
 
     def process_data(self, value: str | None) -> None:
         self.data = value or next(iter(self._offered))
-        self.choices = list((self._offered | {self.data: self._offered.get(self.data, self.data)}).items())
+        self.choices = [SelectChoice(code, self._offered.get(code, code)) for code in self._offered | {self.data: ""}]
 
 
 class ListField(Field):

@@ -3,7 +3,7 @@
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import func, select
-from wtforms import StringField
+from wtforms import SelectChoice, StringField
 
 from webapp import records
 from webapp.accounts import roles
@@ -20,7 +20,7 @@ class RoleForm(Form):
     name = StringField("Name")
     permissions = CheckboxesField(
         "Permissions",
-        choices=[(name, f"{name}: {meaning}") for name, meaning in PERMISSIONS.items()],
+        choices=[SelectChoice(name, f"{name}: {meaning}") for name, meaning in PERMISSIONS.items()],
         description="Whoever manages users can give themselves any other permission.",
     )
 

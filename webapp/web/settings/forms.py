@@ -1,6 +1,16 @@
 """The sections of Settings. Each field is named as its setting, which holds the limits."""
 
-from wtforms import BooleanField, ColorField, EmailField, IntegerField, SelectField, StringField, TimeField, URLField
+from wtforms import (
+    BooleanField,
+    ColorField,
+    EmailField,
+    IntegerField,
+    SelectChoice,
+    SelectField,
+    StringField,
+    TimeField,
+    URLField,
+)
 
 from webapp.web.forms import LanguageField, ListField, ZoneField
 from webapp.web.settings.sections import Section
@@ -63,7 +73,7 @@ class TaskSection(Section):
     )
     profile = SelectField(
         "Operating profile",
-        choices=[("automatic", "Automatic"), ("manual", "Manual")],
+        choices=[SelectChoice("automatic", "Automatic"), SelectChoice("manual", "Manual")],
         description="Manual turns the task off. Immediate mail and Run now still work.",
     )
     recovery_minutes = IntegerField("Recover after, in minutes", description="For mail that a worker left unfinished.")

@@ -1,6 +1,6 @@
 """The forms for a user."""
 
-from wtforms import BooleanField, EmailField, SelectField
+from wtforms import BooleanField, EmailField, SelectChoice, SelectField
 
 from webapp.accounts.roles import every_role
 from webapp.web.account.forms import AccountForm
@@ -11,7 +11,7 @@ class _UserForm(AccountForm):
     email = EmailField("Email", render_kw={"autocomplete": "off"})
     role = SelectField(
         "Role",
-        choices=lambda: [(role.name, role.name) for role in every_role()],
+        choices=lambda: [SelectChoice(role.name, role.name) for role in every_role()],
         coerce=lambda role: getattr(role, "name", role),
         default="staff",
     )
