@@ -17,6 +17,7 @@ _DECLARING = (
     "accounts.throttle",
     "cases.kinds",
     "imports.uploads",
+    "evidence.bulk",
     "notices.trial",
     "outbox.leases",
     "records.case_items",

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement, and_, exists, func, or_
+from sqlalchemy import ColumnElement, and_, exists, func, or_, true
 
 from webapp.accounts.permissions import Actor
 from webapp.db import db
@@ -29,20 +29,35 @@ LATENESS = {
     "under an hour": (600, 3600),
     "an hour or more": (3600, None),
 }
-# Naming the statuses lets their index find it.
-PENDING = and_(
-    _N.status.in_([Status.SCHEDULED, Status.QUEUED, Status.PROCESSING, Status.FAILED]), _N.finished_at.is_(None)
-)
-_FINAL = and_(_N.status == Status.FAILED, _N.finished_at.is_not(None))
-_RESENT = _N.__table__.alias("resent")
-STATUSES: dict[str, Condition] = {
-    **{str(status): _N.status == status for status in Status},
-    "pending": PENDING,
-    "retrying": and_(_N.status == Status.FAILED, _N.finished_at.is_(None)),
-    "final": _FINAL,
-    "unresolved": and_(_FINAL, ~exists().where(_RESENT.c.resend_of_id == _N.id)),
-    "unconfirmed": and_(_FINAL, _N.unconfirmed > 0),
-    "bounced": exists().where(Note.notification_id == _N.id, Note.kind == "bounce"),
+_RESEND = _N.__table__.alias("resend")
+RESENT = exists().where(_RESEND.c.resend_of_id == _N.id)
+
+
+class Choice(NamedTuple):
+    """A value of the status filter."""
+
+    label: str
+    stored: tuple[Status, ...]
+    finished: bool | None  # None: either.
+    also: Condition = true()
+
+    @property
+    def condition(self) -> Condition:
+        ending = true() if self.finished is None else _N.finished_at.is_not(None) if self.finished else _UNFINISHED
+        return and_(_N.status.in_(self.stored), ending, self.also)
+
+
+_UNFINISHED = _N.finished_at.is_(None)
+_WAITING, _FAILED = (Status.SCHEDULED, Status.QUEUED, Status.PROCESSING), (Status.FAILED,)
+_BOUNCED = exists().where(Note.notification_id == _N.id, Note.kind == "bounce")
+STATUSES = {
+    **{str(one): Choice(one.title(), (one,), None if one in _FAILED else one not in _WAITING) for one in Status},
+    "pending": Choice("Pending, in any way", _WAITING + _FAILED, False),
+    "retrying": Choice("Failed, to be retried", _FAILED, False),
+    "final": Choice("Failed for good", _FAILED, True),
+    "unresolved": Choice("Failed for good, not resent", _FAILED, True, ~RESENT),
+    "unconfirmed": Choice("Unconfirmed, not resent", _FAILED, True, and_(_N.unconfirmed > 0, ~RESENT)),
+    "bounced": Choice("Sent, then bounced", (Status.SENT,), True, _BOUNCED),
 }
 
 
@@ -65,9 +80,9 @@ class Filter:
         equal = {_N.kind: self.kind, _N.cause: self.cause, _N.recipient: self.recipient, _N.topic: self.topic}
         found = [LISTED, *(column == value for column, value in equal.items() if value)]
         if self.status:
-            found.append(STATUSES[self.status])
+            found.append(STATUSES[self.status].condition)
         if self.since or self.before:
-            pending = and_(_N.finished_at.is_(None), *self.within(_N.due_at))
+            pending = and_(_UNFINISHED, *self.within(_N.due_at))
             found.append(or_(and_(*self.within(_N.finished_at)), pending))
         if self.late:
             least, most = LATENESS[self.late]

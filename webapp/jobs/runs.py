@@ -13,7 +13,7 @@ from webapp.cases import reminders as case_reminders
 from webapp.db import db
 from webapp.jobs import run_log, window
 from webapp.jobs.models import Run, Task, the_task
-from webapp.outbox import claims, recovery, retention
+from webapp.outbox import catalogue, claims, recovery, retention
 from webapp.outbox.courier import Courier
 from webapp.outbox.models import Priority
 from webapp.outbox.parcels import Tally
@@ -95,6 +95,7 @@ class Running:
             show_due_as_queued()
         if Part.RETENTION in self._parts:
             self._purged = _apply_retention(site, now, self._courier)
+            catalogue.catch_up(now, lambda: not self._courier.stopping.is_set())
         self._waiting = claims.count_due(clock.now())
         db.session.rollback()
 

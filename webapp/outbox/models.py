@@ -42,6 +42,12 @@ def _index_where_set(*columns: str, column: str, unique: bool = False) -> Index:
     return Index(None, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
 
 
+def _index_of_finished(*columns: str) -> Index:
+    """For History. A mail enters it once, as it finishes, and not at each change of status."""
+    where = text("finished_at IS NOT NULL AND copy_of_id IS NULL")
+    return Index(None, *columns, sqlite_where=where, postgresql_where=where)
+
+
 class Notification(Base):
     """One email to one recipient. Only `states` decides its status."""
 
@@ -52,6 +58,9 @@ class Notification(Base):
         _index_where_set("resend_of_id", column="resend_of_id"),
         _index_where_set("copy_of_id", column="copy_of_id"),
         _index_where_set("topic", "id", column="topic"),
+        _index_where_set("cause", "id", column="cause"),
+        _index_of_finished("status", "finished_at", "due_at"),
+        _index_of_finished("kind", "status"),
         Index(None, "recipient", "id"),
         Index(None, "status", "id"),
         # Room in each page lets PostgreSQL write a mark without touching any index.
@@ -151,7 +160,7 @@ class Note(Base):
     id: Mapped[int] = mapped_column(BigId, primary_key=True)
     notification_id: Mapped[int] = _of_notification(index=True)
     at: Mapped[datetime]
-    kind: Mapped[str]
+    kind: Mapped[str] = mapped_column(index=True)
     text: Mapped[str]
 
 

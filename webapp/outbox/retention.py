@@ -9,6 +9,7 @@ from sqlalchemy.orm import aliased
 
 from webapp.db import db
 from webapp.db.bulk import among, insert_new
+from webapp.outbox import catalogue
 from webapp.outbox.kinds import KINDS
 from webapp.outbox.models import Notification, SpentKey
 
@@ -35,4 +36,7 @@ def purge(before: datetime, go_on: Callable[[], bool] = lambda: True) -> int:
         purged, after = purged + len(gone), ids[-1]
         if db.engine.name == "sqlite" and len(ids) == _CHUNK:
             time.sleep(0.03)  # Its other writers poll for the lock, and would never find it free.
+    if purged:
+        catalogue.prune()
+        db.session.commit()
     return purged

@@ -1,0 +1,86 @@
+"""The dashboard's numbers. Each comes with the filter that lists exactly the mail it counts."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import Select, case, func, select
+
+from webapp.accounts.permissions import Actor
+from webapp.db import db
+from webapp.evidence import filters, lookup
+from webapp.evidence.filters import LATENESS, start_of
+from webapp.outbox.catalogue import FINISHED
+from webapp.outbox.export import LISTED
+from webapp.outbox.models import Notification, Priority, Status
+
+_N = Notification
+PAST_DAYS, TROUBLE_DAYS, WEEK = 14, 30, 7
+
+
+class Figure(NamedTuple):
+    label: Any  # A day, or words.
+    count: int
+    filter: dict[str, str]
+
+
+class Concern(NamedTuple):
+    status: str
+    found: lookup.Found
+    filter: dict[str, str]
+
+
+def concerns(today: date, zone: ZoneInfo, actor: Actor) -> list[Concern]:
+    """Mail that will not arrive unless somebody acts."""
+    wanted = [{"status": one, **_last(TROUBLE_DAYS, today)} for one in ("unconfirmed", "unresolved", "bounced")]
+    found = [Concern(one["status"], lookup.find(filters.parse(one, zone), actor), one) for one in wanted]
+    return [concern for concern in found if concern.found.count]
+
+
+def causes(today: date, zone: ZoneInfo) -> list[Figure]:
+    """Of the mail that is failed now, whether for good or until its retry."""
+    period = _last(TROUBLE_DAYS, today)
+    within = filters.parse(period, zone).within
+    final = select(_N.cause).where(FINISHED, _N.status == Status.FAILED, *within(_N.finished_at))
+    waiting = select(_N.cause).where(_N.priority.in_(list(map(int, Priority))), _N.next_attempt_at.is_not(None))
+    failed = final.union_all(waiting.where(LISTED, _N.status == Status.FAILED, *within(_N.due_at))).subquery()
+    query = select(failed.c.cause, func.count()).where(failed.c.cause.is_not(None)).group_by(failed.c.cause)
+    rows = db.session.execute(query.order_by(func.count().desc(), failed.c.cause))
+    return [Figure(cause, count, {"status": "failed", "cause": cause, **period}) for cause, count in rows]
+
+
+def by_day(status: Status, today: date, zone: ZoneInfo) -> list[Figure]:
+    days = [today - timedelta(back) for back in reversed(range(PAST_DAYS))]
+    query = select(func.count()).where(FINISHED, _N.status == status)
+    return _each_day(query, _N.finished_at, days, zone, "final" if status == Status.FAILED else status)
+
+
+def coming(today: date, zone: ZoneInfo) -> list[Figure]:
+    days = [today + timedelta(ahead) for ahead in range(WEEK)]
+    # Scheduled mail's next attempt is at its due time, and that column has the index. `|| ''` keeps others off.
+    query = select(func.count()).where(_N.priority == int(Priority.SCHEDULED), _N.status + "" == Status.SCHEDULED)
+    return _each_day(query, _N.next_attempt_at, days, zone, Status.SCHEDULED)
+
+
+def lateness(today: date, zone: ZoneInfo) -> list[Figure]:
+    period = _last(WEEK, today)
+    sent = (FINISHED, _N.status == Status.SENT, *filters.parse(period, zone).within(_N.finished_at))
+    seconds = filters.seconds_late()
+    bounded = [(seconds < most, name) for name, (_, most) in LATENESS.items() if most]
+    bands = select(case(*bounded, else_=list(LATENESS)[-1]).label("band")).where(*sent).subquery()
+    counts = dict(db.session.execute(select(bands.c.band, func.count()).group_by(bands.c.band)).all())
+    return [Figure(name, counts.get(name, 0), {"status": "sent", "late": name, **period}) for name in LATENESS]
+
+
+def _last(days: int, today: date) -> dict[str, str]:
+    return {"from": str(today - timedelta(days - 1))}
+
+
+def _each_day(query: Select[int], moment: Any, days: Sequence[date], zone: ZoneInfo, status: str) -> list[Figure]:
+    each = (query.where(moment >= start_of(day, zone), moment < start_of(day + timedelta(1), zone)) for day in days)
+    counts = db.session.execute(select(*(one.scalar_subquery() for one in each))).one()
+    return [
+        Figure(day, count, {"status": status, "from": str(day), "until": str(day)})
+        for day, count in zip(days, counts, strict=True)
+    ]

@@ -1,0 +1,168 @@
+"""Finding a filter's mail quickly among a million.
+
+Neither database can tell how rare a word or a mix of filters is, so the index is chosen here, by trying each that
+could serve. The filter's own conditions always decide what matches; an index only says where to look.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import Select, and_, case, false, func, select, true, union_all
+
+from webapp.accounts.permissions import Actor
+from webapp.db import db
+from webapp.db.bulk import among
+from webapp.db.search import contains
+from webapp.evidence.filters import STATUSES, Condition, Filter
+from webapp.outbox import catalogue
+from webapp.outbox.catalogue import FINISHED, FINISHED_STATUSES, Phrase
+from webapp.outbox.models import Note, Notification, Priority, Status
+
+_N = Notification
+MOST = 10_000
+MOST_PHRASES = 400
+Ids = Select[int]
+
+
+@dataclass(frozen=True)
+class Found:
+    """`conditions` select every match, and are quick in the order of ids."""
+
+    conditions: list[Condition]
+    count: int
+    more: bool  # There are more than `count`.
+
+    def __str__(self) -> str:
+        return f"{self.count:,}{'+' if self.more else ''}"
+
+
+class _Route(NamedTuple):
+    """Index reads that between them pass every match."""
+
+    own: list[Ids]
+    shared: Sequence[Ids] = ()  # Pending or recent mail, which most routes must read.
+    whole: bool = True  # If not, it passes only some: enough to show that there are many.
+
+
+def find(chosen: Filter, actor: Actor) -> Found:
+    # Inside CASE, no planner can take a condition for an index of its own choosing.
+    matches = case((and_(*chosen.conditions(actor)), true()), else_=false())
+    routes = list(_routes(chosen)) or [_Route([select(_N.id).order_by(_N.id.desc())])]
+    for route in sorted(routes, key=_cost) if len(routes) > 1 else routes:
+        most = MOST if route.whole else MOST // 10
+        reads = [read.where(matches) for read in (*route.own, *route.shared)]
+        read = db.session.connection().scalars(_read(reads, most)).all()
+        ids = set(read)
+        if len(ids) <= most < len(read):  # Two reads passed the same mail.
+            ids = set(db.session.connection().scalars(_read(reads, most * len(reads))))
+        if len(ids) > most:
+            return Found([matches, *_bounds(chosen, matches)], most, more=True)
+        if route.whole:
+            return Found([among(_N.id, sorted(ids))], len(ids), more=False)
+    count = _count([select(_N.id).where(matches)], MOST)
+    return Found([matches], min(count, MOST), more=count > MOST)
+
+
+def _routes(chosen: Filter) -> Iterator[_Route]:
+    statuses, pending = _statuses(chosen), _pending(chosen)
+    for column, value in _equalities(chosen):
+        yield _Route([_by(column, value)])
+    if chosen.status == "bounced":
+        yield _Route([select(_N.id).where(_N.id.in_(select(Note.notification_id).where(Note.kind == "bounce")))])
+    if chosen.status in ("pending", "retrying"):
+        yield _Route(pending)
+    if not statuses or chosen.recipient:
+        return
+    finished = select(_N.id).where(FINISHED, _N.status.in_(statuses))
+    if chosen.since or chosen.before:
+        yield _Route([finished.where(*chosen.within(_N.finished_at)).order_by(_N.status, _N.finished_at)], pending)
+    if chosen.kind:
+        yield _Route([finished.where(_N.kind == chosen.kind).order_by(_N.status)], pending)
+    for field, text in (("to", chosen.to), ("subject", chosen.subject)):
+        if text:
+            yield _by_phrase(field, text, [_recent(), *pending])
+
+
+def _equalities(chosen: Filter) -> list[tuple[Any, str]]:
+    """Those that have an index in the order of ids, the likeliest to be rare first."""
+    named = STATUSES[chosen.status].stored if chosen.status else ()
+    status = named[0] if len(named) == 1 else None
+    pairs = [(_N.recipient, chosen.recipient), (_N.topic, chosen.topic), (_N.cause, chosen.cause), (_N.status, status)]
+    return [(column, value) for column, value in pairs if value]
+
+
+def _by(column: Any, value: str) -> Ids:
+    # A range and its order, since with `=` PostgreSQL may read the table in the hope of meeting enough early.
+    return select(_N.id).where(column.between(value, value)).order_by(column, _N.id)
+
+
+def _statuses(chosen: Filter) -> list[Status]:
+    """The statuses that a finished match can have."""
+    choice = STATUSES[chosen.status] if chosen.status else None
+    if choice and choice.finished is False:
+        return []
+    return [status for status in FINISHED_STATUSES if not choice or status in choice.stored]
+
+
+def _pending(chosen: Filter) -> list[Ids]:
+    if chosen.late or (chosen.status and STATUSES[chosen.status].finished):
+        return []
+    waiting = select(_N.id).where(_N.priority.in_(list(map(int, Priority))), _N.next_attempt_at.is_not(None))
+    return [waiting.order_by(_N.priority, _N.next_attempt_at), _by(_N.status, Status.PROCESSING)]
+
+
+def _recent() -> Ids:
+    return select(_N.id).where(catalogue.finished_after(catalogue.mark())).order_by(_N.status, _N.finished_at)
+
+
+def _phrases(field: str, text: str) -> Condition:
+    return and_(Phrase.field == field, contains(text, Phrase.text) | (Phrase.text == catalogue.TOO_LONG))
+
+
+def _by_phrase(field: str, text: str, shared: list[Ids]) -> _Route:
+    query = select(Phrase.anchor, Phrase.first_id, Phrase.last_id).where(_phrases(field, text))
+    phrases = db.session.execute(query.limit(MOST_PHRASES + 1)).all()
+    runs = [row for row in phrases if row.anchor.startswith(catalogue.BY_ID)]
+    ids = {one for run in runs for one in range(run.first_id, run.last_id + 1)}
+    column = catalogue.ANCHORS[field]
+    anchored = select(_N.id).where(among(column, {row.anchor for row in phrases}), column.is_not(None))
+    reads = [anchored.order_by(column), select(_N.id).where(among(_N.id, ids))]
+    return _Route(reads, shared, whole=len(phrases) <= MOST_PHRASES)
+
+
+def _cost(route: _Route) -> int:
+    return _count(route.own, 2 * MOST) + bool(route.shared) * MOST // 2 if route.whole else 2 * MOST
+
+
+def _read(reads: Sequence[Ids], most: int) -> Any:
+    """One statement, so that no mail is missed as it moves from pending to finished."""
+    return union_all(*(select(read.limit(most + 1).subquery()) for read in reads)).limit(most + 1)
+
+
+def _count(reads: Sequence[Ids], most: int) -> int:
+    return db.session.scalar(select(func.count()).select_from(_read(reads, most).subquery())) or 0
+
+
+def _bounds(chosen: Filter, matches: Condition) -> list[Condition]:
+    """Many match, so a page soon fills: but only between the first and the last of them."""
+    found: list[Condition] = []
+    for column, value in _equalities(chosen)[:1]:
+        oldest = _by(column, value).limit(1)
+        newest = oldest.order_by(None).order_by(column.desc(), _N.id.desc())
+        found += [column == value, _N.id >= db.session.scalar(oldest), _N.id <= db.session.scalar(newest)]
+    if _statuses(chosen) and (chosen.since or chosen.before or chosen.kind or chosen.subject):
+        live = union_all(*(read.where(matches).order_by(None) for read in (_recent(), *_pending(chosen)))).subquery()
+        ends = [*db.session.execute(select(func.min(live.c.id), func.max(live.c.id))).one(), *_catalogued(chosen)]
+        known = [end for end in ends if end is not None]
+        found.append(_N.id.between(min(known, default=0), max(known, default=0)))
+    return found
+
+
+def _catalogued(chosen: Filter) -> Sequence[int | None]:
+    kinds = and_(Phrase.field == "kind", *([Phrase.text == chosen.kind] if chosen.kind else []))
+    query = select(func.min(Phrase.first_id), func.max(Phrase.last_id))
+    query = query.where(_phrases("subject", chosen.subject) if chosen.subject else kinds)
+    query = query.where(Phrase.last_at >= chosen.since) if chosen.since else query
+    query = query.where(Phrase.first_at < chosen.before) if chosen.before else query
+    return db.session.execute(query).one()

@@ -1,0 +1,108 @@
+"""The one search box: an address, a name, a subject, a reference or a Message-ID."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from email.utils import parseaddr
+from typing import Any, NamedTuple
+
+from sqlalchemy import select, union_all
+
+from webapp.accounts.permissions import Actor
+from webapp.cases.models import Case
+from webapp.db import db
+from webapp.db.search import contains
+from webapp.errors import Refused
+from webapp.events.models import Event
+from webapp.evidence import lookup
+from webapp.evidence.filters import LONGEST, Filter
+from webapp.outbox import message_ids
+from webapp.outbox.export import LISTED
+from webapp.outbox.models import Notification, Status
+from webapp.people.models import Person, person_key
+
+_N = Notification
+SHOWN, LATEST, CANDIDATES = 8, 3, 200
+
+
+class Some(NamedTuple):
+    rows: Sequence[Any] = ()
+    more: bool = False
+
+
+class MailFound(NamedTuple):
+    filter: dict[str, str]
+    found: lookup.Found
+    newest: Sequence[Notification]
+
+
+@dataclass
+class Results:
+    people: Some = field(default_factory=Some)
+    latest: dict[str | None, list[Notification]] = field(default_factory=dict)  # By recipient.
+    events: Some = field(default_factory=Some)
+    cases: Some = field(default_factory=Some)
+    mail: list[MailFound] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.people.rows or self.events.rows or self.cases.rows or self.mail)
+
+
+def by_message_id(text: str, actor: Actor) -> Notification | None:
+    whole_line = text.strip().lower().removeprefix("message-id:")
+    return message_ids.find(whole_line) if actor.can("history") else None
+
+
+def search(text: str, actor: Actor) -> Results:
+    """Only what the actor may see is looked at."""
+    if len(text) > LONGEST:
+        raise Refused(f"a search is at most {LONGEST} characters long")
+    text, results = _unwrapped(text.strip()), Results()
+    if not text:
+        return results
+    results.people = named(Person, text, Person.name, Person.email)
+    if actor.can("events") or actor.can("history"):
+        results.events = named(Event, text, Event.title)
+    if actor.can("cases"):
+        results.cases = named(Case, text, Case.title, Case.contact_email)
+    if actor.can("history"):
+        results.latest = _latest(results.people.rows)
+        both = (_mail(actor, "to", Filter(to=text), text), _mail(actor, "subject", Filter(subject=text), text))
+        results.mail = [one for one in both if one.newest]
+    return results
+
+
+def named(model: Any, text: str, *columns: Any, most: int = SHOWN) -> Some:
+    """Whole matches come first, then the newest."""
+    columns = (model.ref, *columns)
+    parts = select(model.id, *columns).where(contains(text, *columns)).limit(CANDIDATES)
+    rows = list(db.session.execute(parts))
+    if len(rows) == CANDIDATES:
+        rows += db.session.execute(select(model.id, *columns).where(model.ref.in_([text, text.lower()])))
+    wanted = text.casefold()
+    rows.sort(key=lambda row: (all((value or "").casefold() != wanted for value in row[1:]), -row.id))
+    ids = list(dict.fromkeys(row.id for row in rows))
+    found = {one.id: one for one in db.session.scalars(select(model).where(model.id.in_(ids[:most])))} if ids else {}
+    return Some([found[one] for one in ids[:most] if one in found], len(ids) > most)
+
+
+def _unwrapped(text: str) -> str:
+    """The address alone, from `Name <address>` as a mail program copies it."""
+    address = parseaddr(text)[1] if text.endswith(">") else text.removeprefix("mailto:")
+    return address if "@" in address else text
+
+
+def _latest(people: Sequence[Person]) -> dict[str | None, list[Notification]]:
+    """Mail whose time has not come says nothing of what somebody got."""
+    latest: dict[str | None, list[Notification]] = {}
+    if people:
+        happened = select(_N.id).where(LISTED, _N.status != Status.SCHEDULED).order_by(_N.id.desc()).limit(LATEST)
+        each = (select(happened.where(_N.recipient == person_key(person.id)).subquery()) for person in people)
+        for mail in db.session.scalars(select(_N).where(_N.id.in_(union_all(*each))).order_by(_N.id.desc())):
+            latest.setdefault(mail.recipient, []).append(mail)
+    return latest
+
+
+def _mail(actor: Actor, name: str, chosen: Filter, text: str) -> MailFound:
+    found = lookup.find(chosen, actor)
+    newest = select(_N).where(*found.conditions).order_by(_N.id.desc()).limit(SHOWN)
+    return MailFound({name: text}, found, db.session.scalars(newest).all() if found.count else [])
