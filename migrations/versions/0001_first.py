@@ -36,6 +36,34 @@ def _tables() -> None:
         sa.PrimaryKeyConstraint("key", "scope", name=op.f("pk_blocks")),
     )
     op.create_table(
+        "bulk_proposals",
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("described", sa.Text(), nullable=False),
+        sa.Column("ids", sa.JSON(), nullable=False),
+        sa.Column("counted_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("token", name=op.f("pk_bulk_proposals")),
+    )
+    op.create_table(
+        "catalogue",
+        sa.Column("field", sa.Text(), nullable=False),
+        sa.Column("anchor", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("first_id", sa.BigInteger(), nullable=False),
+        sa.Column("last_id", sa.BigInteger(), nullable=False),
+        sa.Column("first_at", sa.DateTime(), nullable=False),
+        sa.Column("last_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("field", "anchor", "text", name=op.f("pk_catalogue")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "catalogue_mark",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("until", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_catalogue_mark")),
+    )
+    op.create_table(
         "chores",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -126,6 +154,14 @@ def _tables() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(
+        op.f("ix_notifications_cause_id"),
+        "notifications",
+        ["cause", "id"],
+        unique=False,
+        sqlite_where=sa.text("cause IS NOT NULL"),
+        postgresql_where=sa.text("cause IS NOT NULL"),
+    )
+    op.create_index(
         op.f("ix_notifications_copy_of_id"),
         "notifications",
         ["copy_of_id"],
@@ -140,6 +176,14 @@ def _tables() -> None:
         unique=True,
         sqlite_where=sa.text("dedup_key IS NOT NULL"),
         postgresql_where=sa.text("dedup_key IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_notifications_kind_status"),
+        "notifications",
+        ["kind", "status"],
+        unique=False,
+        sqlite_where=sa.text("finished_at IS NOT NULL AND copy_of_id IS NULL"),
+        postgresql_where=sa.text("finished_at IS NOT NULL AND copy_of_id IS NULL"),
     )
     op.create_index(
         op.f("ix_notifications_priority_next_attempt_at_id"),
@@ -157,6 +201,14 @@ def _tables() -> None:
         unique=False,
         sqlite_where=sa.text("resend_of_id IS NOT NULL"),
         postgresql_where=sa.text("resend_of_id IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_notifications_status_finished_at_due_at"),
+        "notifications",
+        ["status", "finished_at", "due_at"],
+        unique=False,
+        sqlite_where=sa.text("finished_at IS NOT NULL AND copy_of_id IS NULL"),
+        postgresql_where=sa.text("finished_at IS NOT NULL AND copy_of_id IS NULL"),
     )
     op.create_index(op.f("ix_notifications_status_id"), "notifications", ["status", "id"], unique=False)
     op.create_index(
@@ -346,6 +398,7 @@ def _tables() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_notes")),
     )
+    op.create_index(op.f("ix_notes_kind"), "notes", ["kind"], unique=False)
     op.create_index(op.f("ix_notes_notification_id"), "notes", ["notification_id"], unique=False)
     op.create_table(
         "notices",
