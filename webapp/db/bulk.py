@@ -16,6 +16,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from webapp.db import sqlite_bulk
 from webapp.db.base import AnyRow, UtcTime, db
 
 T = TypeVar("T")
@@ -76,7 +77,10 @@ def insert_many(model: Any, rows: Sequence[Values]) -> None:
 
 def insert_new(model: Any, rows: Sequence[Values], *returning: Any) -> Sequence[AnyRow]:
     """Insert the rows that break no unique constraint, and give these columns of them."""
-    return _insert(model.__table__, rows, tuple(column.key for column in returning)).all() if rows else []
+    table, names = model.__table__, tuple(column.key for column in returning)
+    if db.engine.name == "sqlite" and sqlite_bulk.suits(table, rows):
+        return sqlite_bulk.insert_new(table, rows, names)
+    return _insert(table, rows, names).all() if rows else []
 
 
 def upsert(model: Any) -> postgresql.Insert | sqlite.Insert:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import select
 
@@ -22,6 +23,7 @@ from webapp.people.models import person_key
 
 TIME_PASSED = Stop("The reminder's time was changed to one that had already passed.", cause="time passed")
 _N = Notification.__table__.c
+_Coming = tuple[int, datetime, dict[str, Any]]  # A definition's id, when its reminder is due, and what identifies it.
 
 
 @dataclass
@@ -60,9 +62,11 @@ class _Planner:
         self.settings = settings.current()
         self.definitions = all_definitions()
         self.events: dict[int, Event] = {}
+        self.coming: dict[int, list[_Coming]] = {}
 
     def bring_in_line(self, chunk: list[Attendee]) -> int:
         self.events = attendees.events_of(chunk)
+        self.coming = {event_id: list(self._coming(event)) for event_id, event in self.events.items()}
         standing = self._review_pending({attendee.id: attendee for attendee in chunk})
         missing = [draft for attendee in chunk for draft in self._missing(attendee, standing)]
         drafts.add(missing)
@@ -95,16 +99,17 @@ class _Planner:
 
     def _missing(self, attendee: Attendee, standing: set[tuple[int, int]]) -> Iterator[drafts.Draft]:
         event = self.events[attendee.event_id]
+        subject = _subject(event)
+        for chosen, due_at, payload in self.coming[attendee.event_id]:
+            facts = Facts(self.settings, event, self.definitions[chosen], attendee, self.now)
+            if (attendee.id, chosen) not in standing and not first_unmet(facts):
+                yield letters.draft(REMINDER.name, subject, attendee, payload, due_at=due_at)
+
+    def _coming(self, event: Event) -> Iterator[_Coming]:
         for chosen in event.definition_ids:
             definition = self.definitions[chosen]
-            if (attendee.id, chosen) in standing or first_unmet(
-                Facts(self.settings, event, definition, attendee, self.now)
-            ):
-                continue
             if (due_at := times.reminder_time(event, definition)) and due_at > self.now:
-                yield letters.draft(
-                    REMINDER.name, _subject(event), attendee, identity(event, definition), due_at=due_at
-                )
+                yield chosen, due_at, identity(event, definition)
 
 
 def _subject(event: Event) -> str:

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from webapp import audit, clock, settings
 from webapp.accounts.permissions import Actor
-from webapp.db import Referenced, db
+from webapp.db import Referenced, db, sqlite_bulk
 from webapp.db.bulk import among
 from webapp.errors import Refused
 from webapp.events.planning import Scope
@@ -120,6 +120,7 @@ class Change:
         self.report.withheld += number
 
     def flush(self) -> None:
+        sqlite_bulk.number_new_rows()
         db.session.flush()
         actions, self._after_flush = self._after_flush, []
         for action in actions:

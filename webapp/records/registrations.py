@@ -10,7 +10,7 @@ from webapp import fields
 from webapp.db import db
 from webapp.db.bulk import among
 from webapp.events import bookings
-from webapp.events.models import Booking, Event, Registration
+from webapp.events.models import Booking, Event, Registration, event_key
 from webapp.people.models import Person
 from webapp.records.base import Record
 from webapp.records.change import Change
@@ -62,7 +62,9 @@ def _took_status(registration: Registration, was: str | None, change: Change) ->
 
     def follow_up() -> None:
         change.replan.registrations.add(registration.id)
-        if is_news:
-            change.tell(bookings.draft(registration, status, revision, was))
+        if is_news and change.notify:
+            change.send(bookings.draft(registration, status, revision, was))
+        elif is_news:
+            change.withhold(event_key(registration.event_id), 1)
 
     change.after_flush(follow_up)

@@ -3,7 +3,16 @@
 from typing import Any
 
 from flask_wtf.file import FileField
-from wtforms import BooleanField, FieldList, IntegerField, RadioField, SelectField, StringField, TextAreaField
+from wtforms import (
+    BooleanField,
+    FieldList,
+    IntegerField,
+    RadioField,
+    SelectChoice,
+    SelectField,
+    StringField,
+    TextAreaField,
+)
 from wtforms.validators import InputRequired, NumberRange
 from wtforms.widgets import HiddenInput
 
@@ -33,6 +42,10 @@ _ENCODINGS = {
 _DATE_ORDERS = {"": "Not stated", "day-first": "3 May (day first)", "month-first": "March 5 (month first)"}
 
 
+def _choices(labels: dict[str, str]) -> list[SelectChoice]:
+    return [SelectChoice(value, label) for value, label in labels.items()]
+
+
 class UploadForm(Form):
     kind = RadioField("What does it hold?")
     file = FileField("File")
@@ -56,9 +69,9 @@ class StepForm(Form):
 
 class OptionsForm(StepForm):
     event = StringField("Book everyone onto this event")
-    date_order = SelectField("03/05 means", choices=list(_DATE_ORDERS.items()), default="")
+    date_order = SelectField("03/05 means", choices=_choices(_DATE_ORDERS), default="")
     sheet = SelectField("Sheet", default="")
-    encoding = SelectField("Encoding", choices=list(_ENCODINGS.items()), default="")
+    encoding = SelectField("Encoding", choices=_choices(_ENCODINGS), default="")
     columns = FieldList(SelectField())
     notify = BooleanField("Email people about these changes")
 
@@ -67,10 +80,11 @@ class OptionsForm(StepForm):
         matched = [column.field for column in outcome.columns]
         super().__init__(data=shown | {"step": step, "sheet": outcome.sheet or "", "columns": matched})
         self._options, self._outcome = options, outcome
-        self.sheet.choices = [(name, name) for name in outcome.sheets]
+        self.sheet.choices = [SelectChoice(name) for name in outcome.sheets]
         self.sheet.validate_choice = False
+        labels = {IGNORE: "Ignore"} | {field.name: field.label for field in KINDS[options.kind].fields}
         for column in self.columns:
-            column.choices = [(IGNORE, "Ignore"), *((field.name, field.label) for field in KINDS[options.kind].fields)]
+            column.choices = _choices(labels)
 
     def options(self) -> Options:
         sheet, encoding = self.sheet.data or None, self.encoding.data or None

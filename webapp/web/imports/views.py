@@ -3,6 +3,7 @@
 from flask import Blueprint, abort, flash, make_response, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
+from wtforms import SelectChoice
 
 from webapp.db import db
 from webapp.events.models import Event
@@ -28,7 +29,9 @@ def index() -> ResponseReturnValue:
     user, event = viewer() or abort(403), _chosen_event()
     kinds = {name: kind for name, kind in KINDS.items() if any(map(actor().can, kind.needs))}
     form = UploadForm(data={"kind": request.args.get("kind", next(iter(kinds)))})
-    form.kind.choices = [(name, kind.label) for name, kind in kinds.items() if not event or name == "registrations"]
+    form.kind.choices = [
+        SelectChoice(name, kind.label) for name, kind in kinds.items() if not event or name == "registrations"
+    ]
     if form.validate_on_submit():
         with form.catching({"": "file"}):
             options = Options(kind=form.kind.data, event=event.ref if event else None)
