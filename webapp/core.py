@@ -18,6 +18,7 @@ _DECLARING = (
     "cases.kinds",
     "imports.uploads",
     "evidence.bulk",
+    "evidence.signing",
     "notices.trial",
     "outbox.leases",
     "records.case_items",

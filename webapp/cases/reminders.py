@@ -3,8 +3,9 @@
 Each case says when it next needs looking at, so a run reads only those that do, the longest waiting first.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import UTC, date, datetime, timedelta
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, or_, select, update
 
@@ -27,6 +28,31 @@ WHEN_DUE_SOON = datetime(1970, 1, 1, tzinfo=UTC)
 Latest = dict[tuple[int, str, str], Entry]
 
 
+class Condition(NamedTuple):
+    code: str
+    met: str
+    unmet: str
+    holds: Callable[[Case], bool]
+
+
+CONDITIONS = (
+    Condition("case closed", "The case is outstanding.", "The case is closed.", lambda case: case.outstanding),
+    Condition("no due date", "The case has a due date.", "The case has no due date.", lambda case: bool(case.due)),
+)
+
+
+def watched_date(case: Case) -> date | None:
+    """The due date, if the case is one to remind of."""
+    return case.due if all(condition.holds(case) for condition in CONDITIONS) else None
+
+
+def kind_on(today: date, due: date, chosen: Settings) -> str | None:
+    """The reminder that this day calls for. None: it is too early."""
+    if due > statuses.last_due_soon(today, chosen):
+        return None
+    return rules.DUE if due >= today else rules.OVERDUE
+
+
 def plan(chosen: Settings, now: datetime) -> bool:
     """Look at one run's worth of cases, and commit. True if more are waiting."""
     if not chosen.case_reminders or not _waiting(chosen, now, 1):
@@ -43,7 +69,7 @@ def plan(chosen: Settings, now: datetime) -> bool:
 
 def watch(case: Case) -> None:
     """After a change of its status, due date or staff."""
-    case.look_at = WHEN_DUE_SOON if case.outstanding and case.due else None
+    case.look_at = WHEN_DUE_SOON if watched_date(case) else None
 
 
 def look_again(now: datetime, *conditions: ColumnElement[bool]) -> None:
@@ -79,12 +105,12 @@ def _remind(ids: list[int], chosen: Settings, now: datetime) -> None:
     deciding, latest, today = Deciding(chosen), latest_entries(ids), statuses.day_of(now, chosen)
     happenings, next_looks = [], []
     for case in db.session.scalars(select(Case).where(among(Case.id, ids)).order_by(Case.id)):
-        if not (case.outstanding and case.due):
+        if not (due := watched_date(case)):
             look_at = None
-        elif case.due > statuses.last_due_soon(today, chosen):
+        elif not (kind := kind_on(today, due, chosen)):
             look_at = WHEN_DUE_SOON
         else:
-            happening, next_day = _reminder(case, case.due, latest, today, chosen)
+            happening, next_day = _reminder(case, kind, due, latest, today, chosen)
             happenings.append(happening.decide(deciding))
             look_at = statuses.start_of(next_day, chosen) if next_day else None
         next_looks.append({"id": case.id, "look_at": look_at})
@@ -92,9 +118,10 @@ def _remind(ids: list[int], chosen: Settings, now: datetime) -> None:
     update_many(Case, next_looks)
 
 
-def _reminder(case: Case, due: date, latest: Latest, today: date, chosen: Settings) -> tuple[Happening, date | None]:
+def _reminder(
+    case: Case, kind: str, due: date, latest: Latest, today: date, chosen: Settings
+) -> tuple[Happening, date | None]:
     """Today's reminder and the day of the next. One that has an entry keeps it, so its recipients' hashes repeat."""
-    kind = rules.DUE if due >= today else rules.OVERDUE
     entry = latest.get((case.id, kind, due.isoformat()))
     next_day: date | None = due + timedelta(days=1)
     if kind == rules.OVERDUE:

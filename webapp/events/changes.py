@@ -54,7 +54,7 @@ def note_change(event: Event, before: Standing, now: datetime) -> News | None:
     after = standing(event)
     if after[:3] == before[:3]:
         return None
-    event.revision += 1
+    event.revision, event.revised_at = event.revision + 1, now
     if event.has_started(now) or (event.cancelled and before.cancelled):
         return None
     payload = {"revision": event.revision, "reinstated": before.cancelled, **before.shown}

@@ -60,6 +60,7 @@ class Event(Referenced):
 
     revision: Mapped[int] = mapped_column(default=0)  # Rises with each change of time, place or cancellation.
     announced: Mapped[int] = mapped_column(default=0)  # The last revision that people were told of.
+    revised_at: Mapped[datetime | None]
 
     venue: Mapped[Venue | None] = relationship(lazy="joined")
 

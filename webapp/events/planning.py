@@ -82,7 +82,7 @@ class _Planner:
             # One that is already due keeps its time, so an edit that leaves it valid cannot lose it.
             is_future = row.status == Status.SCHEDULED and row.due_at > self.now
             if not stop and is_future and (due_at := times.reminder_time(event, definition)) and due_at != row.due_at:
-                stop = TIME_PASSED if due_at <= self.now else None
+                stop = None if times.is_ahead(due_at, self.now) else TIME_PASSED
                 moved += [] if stop else [{"id": row.id, **states.rescheduled(due_at)}]
             if stop:
                 stale[stop].append(row.id)
@@ -108,7 +108,7 @@ class _Planner:
     def _coming(self, event: Event) -> Iterator[_Coming]:
         for chosen in event.definition_ids:
             definition = self.definitions[chosen]
-            if (due_at := times.reminder_time(event, definition)) and due_at > self.now:
+            if (due_at := times.reminder_time(event, definition)) and times.is_ahead(due_at, self.now):
                 yield chosen, due_at, identity(event, definition)
 
 

@@ -74,6 +74,11 @@ def reminder_time(event: Event, definition: Definition) -> datetime | None:
     return (event.starts_at.astimezone(zone) - timedelta(**{definition.unit: definition.amount})).astimezone(UTC)
 
 
+def is_ahead(due_at: datetime, moment: datetime) -> bool:
+    """A reminder is planned only while its time is ahead."""
+    return due_at > moment
+
+
 def _ends_before_it_starts(event: Event, start: str, end: str) -> bool:
     first, last = (_moment(parse(text), time(), ZoneInfo(event.zone)) for text in (start, end))
     return last < first

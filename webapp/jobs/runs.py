@@ -130,8 +130,7 @@ def show_due_as_queued() -> None:
 def _apply_retention(site: Site, now: datetime, courier: Courier) -> int:
     run_log.trim()
     purged = 0
-    if site.settings.retention_days and _take_retention_turn(site, now):
-        before = now - timedelta(days=site.settings.retention_days)
+    if (before := retention.cutoff(site.settings, now)) and _take_retention_turn(site, now):
         purged = retention.purge(before, lambda: not courier.stopping.is_set())
     db.session.commit()
     return purged

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from sqlalchemy import delete, exists, select
+from sqlalchemy import ColumnElement, delete, exists, select
 from sqlalchemy.orm import aliased
 
 from webapp.db import db
@@ -12,15 +12,25 @@ from webapp.db.bulk import among, insert_new
 from webapp.outbox import catalogue
 from webapp.outbox.kinds import KINDS
 from webapp.outbox.models import Notification, SpentKey
+from webapp.settings import Settings
 
 _CHUNK = 1000
 
 
-def purge(before: datetime, go_on: Callable[[], bool] = lambda: True) -> int:
-    """In short transactions, so that memory stays flat and sending goes on meanwhile."""
+def cutoff(settings: Settings, now: datetime) -> datetime | None:
+    """What finished before this is old enough. None: everything is kept."""
+    return now - timedelta(days=settings.retention_days) if settings.retention_days else None
+
+
+def purgeable(before: datetime) -> tuple[ColumnElement[bool], ...]:
     copy = aliased(Notification)
     copy_pending = exists().where(copy.copy_of_id == Notification.id, copy.finished_at.is_(None))
-    old = (Notification.finished_at < before, Notification.copy_of_id.is_(None), ~copy_pending)
+    return Notification.finished_at < before, Notification.copy_of_id.is_(None), ~copy_pending
+
+
+def purge(before: datetime, go_on: Callable[[], bool] = lambda: True) -> int:
+    """In short transactions, so that memory stays flat and sending goes on meanwhile."""
+    old = purgeable(before)
     purged = after = 0
     while go_on():
         next_ids = select(Notification.id).where(Notification.id > after, *old).order_by(Notification.id)

@@ -18,6 +18,7 @@ from webapp.outbox.drafts import Draft
 from webapp.outbox.models import Priority
 
 R = TypeVar("R", bound=Referenced)
+WITHOUT_NOTIFYING = "saved without notifying"  # As the audit log names it.
 FEW = 20  # More immediate mail than this from one change is bulk, and lets other immediate mail go first.
 
 
@@ -135,4 +136,4 @@ class Change:
     def record_withheld(self) -> None:
         for about, number in self._withheld.items():
             detail = f"{number:,} {'mail was' if number == 1 else 'mails were'} not sent"
-            audit.record(self.actor.name, "saved without notifying", detail, about=about)
+            audit.record(self.actor.name, WITHOUT_NOTIFYING, detail, about=about)
