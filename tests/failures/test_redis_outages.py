@@ -2,12 +2,15 @@ import logging
 import threading
 
 import pytest
+from sqlalchemy import func, select
 
 from tests.support.outbox import SEVEN_DAYS_BEFORE, copies, statuses
 from tests.support.processes import on_postgresql
 from tests.support.records import booking, crowd, notices_to
 from tests.support.services import wait_until
+from webapp.db import db
 from webapp.jobs import run_log, runs, schedule
+from webapp.jobs.models import Run
 from webapp.jobs.runs import Part
 
 pytestmark = on_postgresql
@@ -54,3 +57,12 @@ def test_with_redis_away_mail_leaves_the_log_says_so_once_and_the_worker_can_sto
     assert [record.levelno for record in said] == [logging.WARNING]
     assert len(caplog.records) < 6
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("rq-")]
+
+
+def test_with_redis_away_the_task_still_runs_once_in_each_interval(office, redis_server, told):
+    redis_server.stop()
+    with office.worker():
+        wait_until(lambda: run_log.latest(runs.SCHEDULE) and len(told) > 8)
+        office.wait(minutes=10)
+        wait_until(lambda: db.session.scalar(select(func.count(Run.id))) > 1)
+    assert db.session.scalars(select(Run.trigger)).all() == [runs.SCHEDULE] * 2

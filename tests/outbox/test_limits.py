@@ -1,8 +1,13 @@
 import pytest
+from sqlalchemy import update
 
 from tests.support.outbox import SEVEN_DAYS_BEFORE, at_once, copies, holds, outcomes, statuses
 from tests.support.records import crowd, event, notices_to, person, registration
+from webapp import clock
+from webapp.db import db
 from webapp.jobs import tick
+from webapp.outbox import states
+from webapp.outbox.models import Notification
 
 
 @pytest.mark.parametrize(("period", "seconds"), [("minute", 60), ("day", 86_400)])
@@ -39,3 +44,13 @@ def test_senders_at_once_share_the_connections_and_send_each_mail_once(office):
     at_once(office, office.drain, 3)
     assert copies(office.smtp) == dict.fromkeys(crowd(60), 1)
     assert office.smtp.peak_open == 2
+
+
+def test_what_a_dead_worker_held_soon_stops_counting_against_the_minute(office):
+    office.settings(limit_per_minute=3)
+    office.apply(*notices_to(*crowd(3)))
+    db.session.execute(update(Notification).values(states.claimed(1, clock.now())))
+    office.apply(*notices_to("zoe"))
+    assert office.tick().sent == 0
+    office.wait(minutes=3)
+    assert office.tick().sent == 1

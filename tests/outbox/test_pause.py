@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.outbox import SEVEN_DAYS_BEFORE, copies, holds, outcomes, statuses
 from tests.support.records import booking, crowd, notices_to
+from tests.support.secure_smtp import Handler, aiosmtpd
 from tests.support.services import wait_until
 from tests.support.smtp import Session
 from webapp import clock
@@ -98,3 +99,20 @@ def test_a_server_that_takes_fewer_connections_slows_sending_and_pauses_nothing(
     office.apply(*notices_to(*crowd(20)))
     office.tick()
     assert [outcomes(entry) for entry in office.history()] == [["sent"]] * 20
+
+
+def test_a_refused_login_is_tried_again_by_one_probe_and_sending_resumes_once_it_works(office):
+    handler = Handler("changed")
+    with aiosmtpd(handler) as host:
+        office.set_env(SMTP_URL=f"smtp://office:hunter2@{host}")
+        office.apply(*notices_to(*crowd(12)))
+        office.tick()
+        logins = len(handler.logins)
+        office.tick()
+        assert len(handler.logins) == logins + 1
+        assert "login refused" in holds()["paused"]
+        assert sum(len(entry["attempts"]) for entry in office.history()) == 1
+        assert "hunter2" not in str([office.history(), holds()])
+        handler.password = "hunter2"
+        office.tick()
+    assert (statuses(office), len(handler.received)) == ({"sent": 12}, 12)

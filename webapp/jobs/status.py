@@ -89,7 +89,7 @@ def _firings() -> tuple[dict[runs.Part, datetime], State | None]:
     try:
         return schedule.next_firings() if queues.is_available() else {}, None
     except RedisError as error:
-        return {}, State("no_redis", "Redis unreachable", f"The periodic jobs cannot fire. Check REDIS_URL. {error}")
+        return {}, State("no_redis", "Redis unreachable", f"Running workers go on without it. Check REDIS_URL. {error}")
 
 
 def _parts_off(chosen: Settings) -> list[str]:

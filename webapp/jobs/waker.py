@@ -10,6 +10,7 @@ from sqlalchemy import select
 from webapp import clock, settings
 from webapp.db import db
 from webapp.jobs import chores, queues, run_log, runs, work
+from webapp.jobs.models import the_task
 from webapp.outbox import claims, gate
 from webapp.outbox.models import Notification, Priority
 from webapp.settings import Site
@@ -21,6 +22,15 @@ _AFTER_ERROR = timedelta(seconds=10)  # A run that keeps raising must not fill t
 class Waker:
     def __init__(self) -> None:
         self._woke_run_at = -float(_CAPPED_SECONDS)
+        self._stood_in_at: datetime | None = None
+
+    def stand_in_for_schedule(self) -> None:
+        """With Redis away, recovery, case reminders and retention must still have their turn in each interval."""
+        last, now = run_log.latest(runs.SCHEDULE), clock.now()
+        turns = filter(None, (last and last.started_at, self._stood_in_at))
+        if settings.current().profile == "automatic" and all(now - at >= the_task().interval for at in turns):
+            self._stood_in_at = now
+            work.run(runs.SCHEDULE)
 
     def wake_chores(self) -> None:
         if chores.next_due(clock.now()) and not _has_jobs(queues.CHORES) and not chores.wake():

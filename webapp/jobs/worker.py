@@ -44,7 +44,7 @@ class Worker:
             self._sender,
             self._keeper,
             self._repeating(_BEAT_SECONDS, self._beat, schedule.sync),
-            self._repeating(_LOOK_SECONDS, schedule.fire_due, self._wake),
+            self._repeating(_LOOK_SECONDS, self._fire, self._wake),
         ]
 
     def start(self) -> None:
@@ -82,6 +82,13 @@ class Worker:
             outages.tell(error)
         except Exception:
             log.exception("The worker's %s failed", step.__name__)
+
+    def _fire(self) -> None:
+        try:
+            schedule.fire_due()
+        except RedisError as error:
+            outages.tell(error)
+            self._waker.stand_in_for_schedule()
 
     def _wake(self) -> None:
         if self._keeper.doing is None:

@@ -13,6 +13,7 @@ from webapp.settings import Site
 
 _PROBE_SECONDS = (15, 30, 60, 120, 300)
 _UNLIMITED = 10**9
+_HELD_FOR = timedelta(minutes=2)  # What a dead worker held must not use up the limit until it is recovered.
 
 
 class Gate(Base):
@@ -110,5 +111,6 @@ def _limits(site: Site, now: datetime) -> list[tuple[str, int, int]]:
 def _used_since(start: datetime) -> int:
     """Attempts made, and mail that workers hold. One statement, so none is missed on its way between the two."""
     made = select(func.count()).where(Attempt.at > start).scalar_subquery()
-    held = select(func.count()).where(Notification.status == Status.PROCESSING).scalar_subquery()
+    lately = Notification.claimed_at > start - _HELD_FOR
+    held = select(func.count()).where(Notification.status == Status.PROCESSING, lately).scalar_subquery()
     return int(db.session.scalar(select(made + held)) or 0)
