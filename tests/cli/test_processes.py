@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.programs import ROOT, bare, postbook
-from tests.support.records import lines, notices_to
+from tests.support.records import lines, notice, notices_to, person
 from tests.support.services import free_port
 from tests.support.smtp import SmtpServer
 
@@ -39,3 +39,9 @@ def test_a_closed_pipe_ends_a_command_quietly(fresh):
         history.stdout.close()
         assert history.stderr.read() == ""
         assert history.wait() == 1
+
+
+def test_letters_that_the_terminal_lacks_are_escaped(fresh):
+    postbook(fresh, "apply", "-", stdin=lines(person(), notice(subject="Café")))
+    with process(fresh | {"PYTHONIOENCODING": "ascii"}, "history") as history:
+        assert history.communicate()[0].endswith("Caf\\xe9\n")

@@ -80,6 +80,8 @@ class Reminders(RuleBasedStateMachine):
             self.run_the_task(accepted=True)
         self.office.apply(*records, notify=notify)
         self.model.apply(records, self.now)
+        planned = [datetime.fromisoformat(entry["due_at"]) for entry in self.office.history(status="scheduled")]
+        assert sorted(due for due in planned if due > self.now) == self.coming()
 
     @rule(hours=st.sampled_from([1, 20, 100]))
     def outage(self, hours):

@@ -1,5 +1,6 @@
 """The `postbook` command."""
 
+import io
 import logging
 import os
 import sys
@@ -15,9 +16,9 @@ COMMANDS = (
     "apply",
     "backup",
     "bounce",
+    "doctor",
     "history",
     "import",
-    "doctor",
     "migrate",
     "restore",
     "resume",
@@ -57,6 +58,8 @@ def postbook() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     logging.basicConfig(format="%(levelname)s %(name)s: %(message)s", stream=sys.stderr)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may hold letters that the terminal cannot show.
     # The SQLite file holds people's mail, and is nobody else's to read.
     os.umask(0o077)
     postbook(arguments, prog_name="postbook")
