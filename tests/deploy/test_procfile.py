@@ -51,7 +51,14 @@ def test_honcho_with_only_variables_serves_and_sends(postgres, redis_server, tmp
         with running(["honcho", "start", "--env", tmp_path / "none", "web", "worker"], env | dyno) as output:
             wait_until(lambda: get(port, "/healthz/mail") == (200, "ok\n"), what="the site and its worker")
             assert get(port, "/login")[0] == 200
-            postbook(env, "apply", "-", stdin=lines(*notices_to("zoe")))
+
+            # As when moving to Heroku, where the processes have started before anyone can restore.
+            old = {"POSTBOOK_HOME": str(tmp_path / "old"), "SECRET_KEY": env["SECRET_KEY"]}
+            wait_until(lambda: postbook(env, "doctor").stdout.count("last run at"), what="the task's first run")
+            postbook(old, "apply", "-", stdin=lines(*notices_to("zoe")))
+            postbook(old, "backup", tmp_path / "backup.gz")
+            assert postbook(env, "restore", tmp_path / "backup.gz").stderr == ""
+            postbook(env, "resume")
             assert smtp.wait_for(1, 60)[0].recipients == ["zoe@example.org"]
             wait_until(lambda: postbook(env, "doctor").exit_code == 0, what="the doctor to find no fault")
 
@@ -59,7 +66,7 @@ def test_honcho_with_only_variables_serves_and_sends(postgres, redis_server, tmp
             wait_until(lambda: "GET /preferences/* " in output(), what="the access log")
             assert "PRIVATE" not in output()
             assert output().count("Booting worker") == 2
-    assert list(tmp_path.iterdir()) == []
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["backup.gz", "old"]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 import gzip
 import shutil
 import sqlite3
+import tracemalloc
 from contextlib import closing
 from datetime import UTC, date, datetime, time
+from types import SimpleNamespace
 
+import psycopg
 import pytest
 from sqlalchemy import delete, select, text, update
 
@@ -15,9 +18,9 @@ from webapp.cli.context import connected
 from webapp.config import Config
 from webapp.db import Base, db, schema
 from webapp.jobs.models import Heartbeat
-from webapp.operations import archive, tables
+from webapp.operations import archive, restore, tables
 from webapp.outbox import gate, leases
-from webapp.outbox.models import Notification
+from webapp.outbox.models import Notification, StoredMessage
 from webapp.people.models import Person
 
 SAMPLES = {
@@ -142,6 +145,36 @@ def test_a_database_that_has_only_run_is_empty_and_one_with_data_is_not(backup, 
     assert (again.exit_code, "is in use" in again.stderr) == (1, True)
     with connected(Config.from_env(new)):
         assert not gate.pause_state()
+
+
+@sqlite_only
+@pytest.mark.parametrize("new", ["postgresql"], indirect=True)
+def test_it_waits_for_a_running_worker_without_blocking_it(backup, new, monkeypatch):
+    file, pauses = backup(), []
+    postbook(new, "migrate")
+    with psycopg.connect(new["DATABASE_URL"], options="-c lock_timeout=5s") as worker:
+        worker.execute("SELECT * FROM stored_messages")
+
+        def go_on(seconds):
+            pauses.append(worker.execute("SELECT * FROM gate, notifications"))
+            worker.commit()
+
+        monkeypatch.setattr(restore, "time", SimpleNamespace(sleep=go_on))
+        assert postbook(new, "restore", file).exit_code == 0
+    assert pauses
+
+
+@sqlite_only
+@pytest.mark.parametrize("new", ["sqlite"], indirect=True)
+def test_large_rows_are_not_all_held_at_once(office, backup, new):
+    stored = {"notification_id": office.history()[0]["id"], "compressed": bytes(2**20), "blanked": False}
+    db.session.execute(StoredMessage.__table__.insert(), [stored | {"claim": claim} for claim in range(40)])
+    tracemalloc.start()
+    try:
+        assert postbook(new, "restore", backup()).exit_code == 0
+        assert tracemalloc.get_traced_memory()[1] < 40 * 2**20
+    finally:
+        tracemalloc.stop()
 
 
 def repacked(change):

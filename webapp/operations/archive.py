@@ -23,6 +23,7 @@ from pydantic import BaseModel, ValidationError
 from webapp.errors import Refused
 
 LONGEST_LINE = 256 * 1024**2
+BATCH_ROWS, BATCH_BYTES = 200, 2 * 1024**2  # About the most that a backup or a restore holds at once.
 
 
 class Header(BaseModel):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic_core import to_json
-from sqlalchemy import text
+from sqlalchemy import Connection, LargeBinary, Table, func, select, text
 
 from webapp import clock
 from webapp.db import db, schema
@@ -27,7 +27,8 @@ def back_up(path: Path) -> int:
             last_id = tables.last_id(connection, table)
             yield archive.line(archive.Section(table=table.name, columns=table.columns.keys(), last_id=last_id))
             if table.name not in _LEFT_EMPTY:
-                for batch in connection.execute(tables.rows(table).execution_options(yield_per=200)).partitions():
+                query = tables.rows(table).execution_options(yield_per=_rows_at_once(connection, table))
+                for batch in connection.execute(query).partitions():
                     count += len(batch)
                     yield b"".join(to_json(tuple(row), bytes_mode="base64") + b"\n" for row in batch)
 
@@ -37,3 +38,10 @@ def back_up(path: Path) -> int:
             raise Refused("there is nothing to back up: the database is empty. Check DATABASE_URL or POSTBOOK_HOME.")
         archive.write(path, lines(revision))
     return count
+
+
+def _rows_at_once(connection: Connection, table: Table) -> int:
+    """Fewer from a table of files."""
+    longest = (func.max(func.length(column)) for column in table.columns if isinstance(column.type, LargeBinary))
+    size = sum(connection.scalar(select(each)) or 0 for each in longest)
+    return min(archive.BATCH_ROWS, 1 + archive.BATCH_BYTES // (1 + size))

@@ -1,25 +1,36 @@
 """Filling an empty database from a backup, in one transaction."""
 
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from types import GenericAlias
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
-from sqlalchemy import Connection, Table, column, table, text
-from sqlalchemy.exc import DataError, IntegrityError
+from sqlalchemy import Connection, Table, column, select, table, text
+from sqlalchemy.exc import DataError, IntegrityError, OperationalError
 
 from webapp import audit, clock
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db, schema
-from webapp.db.bulk import chunks
 from webapp.errors import Refused
 from webapp.operations import archive, tables
 from webapp.outbox import gate
 
 # What a Postbook writes by merely running. On Heroku it has done so before anyone can restore.
-_WRITTEN_UNUSED = ("connection_leases", "gate", "heartbeats", "runs", "task", "secret_fingerprint")
+_WRITTEN_UNUSED = (
+    "catalogue_mark",
+    "connection_leases",
+    "gate",
+    "heartbeats",
+    "rate_counts",
+    "runs",
+    "task",
+    "secret_fingerprint",
+)
+_LOCK_TRIES = 200
 
 
 def restore(path: Path) -> int:
@@ -51,10 +62,10 @@ def _drop_unused_tables(connection: Connection) -> None:
         return
     existing = tables.reflect(connection, revision)
     if connection.dialect.name != "sqlite":
-        connection.execute(text("LOCK TABLE " + ", ".join(f'"{each.name}"' for each in existing)))
+        _lock_all(connection, existing)
     with tables.fresh(revision) as fresh:
         for each in existing:
-            if each.name not in _WRITTEN_UNUSED and _first_rows(connection, each) != _first_rows(fresh, each):
+            if each.name not in _WRITTEN_UNUSED and not _is_as_new(each, connection, fresh):
                 raise Refused(
                     f"this database is in use (it has {each.name.replace('_', ' ')} of its own), and nothing was "
                     "changed. Restore into a new one: set another DATABASE_URL or POSTBOOK_HOME."
@@ -64,9 +75,21 @@ def _drop_unused_tables(connection: Connection) -> None:
     connection.execute(text(f"DROP TABLE {schema.VERSION_TABLE}"))
 
 
-def _first_rows(connection: Connection, source: Table) -> list[dict[str, Any]]:
-    found = connection.execute(source.select().order_by(*source.primary_key).limit(1000)).mappings()
-    return [{name: value for name, value in row.items() if name not in _WRITTEN_UNUSED} for row in found]
+def _lock_all(connection: Connection, existing: list[Table]) -> None:
+    """All at once or none. Waiting for one while holding another would deadlock with a running worker."""
+    names = ", ".join(f'"{each.name}"' for each in existing)
+    for _ in range(_LOCK_TRIES):
+        with suppress(OperationalError), connection.begin_nested():
+            connection.execute(text(f"LOCK TABLE {names} NOWAIT"))
+            return
+        time.sleep(0.1)
+    raise Refused("this database is busy, and nothing was changed. Stop the processes that use it.")
+
+
+def _is_as_new(source: Table, connection: Connection, fresh: Connection) -> bool:
+    query = select(*(each for each in source.columns if each.name not in _WRITTEN_UNUSED)).order_by(*source.primary_key)
+    first_rows = fresh.execute(query).all()
+    return connection.execute(query.limit(len(first_rows) + 1)).all() == first_rows
 
 
 def _load(connection: Connection, path: Path, revision: str) -> int:
@@ -111,7 +134,19 @@ def _insert(connection: Connection, target: Table, names: list[str], lines: Iter
     row = TypeAdapter(shape, config=ConfigDict(val_json_bytes="base64"))
     plain = table(target.name, *(column(each.name, None if tables.is_json(each) else each.type) for each in columns))
     count = 0
-    for chunk in chunks(lines, 200):
+    for chunk in _batches(lines):
         connection.execute(plain.insert(), [dict(zip(names, row.validate_json(line), strict=True)) for line in chunk])
         count += len(chunk)
     return count
+
+
+def _batches(lines: Iterator[bytes]) -> Iterator[list[bytes]]:
+    batch, size = [], 0
+    for line in lines:
+        batch.append(line)
+        size += len(line)
+        if len(batch) == archive.BATCH_ROWS or size >= archive.BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

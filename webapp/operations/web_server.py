@@ -14,6 +14,8 @@ preload_app = True  # A wrong environment is refused once, not by each worker fo
 graceful_timeout = 20  # A dyno is killed after 30 seconds.
 keepalive = 95  # Longer than Heroku's router keeps an idle connection, so it never reuses one that is closing.
 control_socket_disable = True
+if "DYNO" in os.environ and "PORT" in os.environ:
+    bind = f"[::]:{os.environ['PORT']}"  # Some dynos have only IPv6. This takes IPv4 too.
 
 accesslog = "-"
 access_log_format = "%(m)s %(section)s %(s)s %(M)sms"
