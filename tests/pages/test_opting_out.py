@@ -1,0 +1,90 @@
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.support.cases import case
+from tests.support.outbox import SEVEN_DAYS_BEFORE, act
+from tests.support.records import booking, edit, person, user
+from webapp.outbox import actions, blocks
+from webapp.people.models import Person
+from webapp.web.preferences.words import WORDS
+
+ONE_CLICK = {"List-Unsubscribe": "One-Click"}
+
+
+@pytest.fixture
+def link(office):
+    """From the header of a reminder that the server received."""
+    office.apply(*booking(), notify=False)
+    office.move_to(SEVEN_DAYS_BEFORE)
+    office.tick()
+    (mail,) = office.smtp.received
+    assert mail.message["List-Unsubscribe-Post"] == "List-Unsubscribe=One-Click"
+    return urlsplit(mail.message["List-Unsubscribe"].strip(" <>")).path
+
+
+def is_opted_out():
+    return bool(blocks.find(["zoe@example.org"]))
+
+
+def test_following_the_link_changes_nothing(visitor, link):
+    assert "Stop reminders and messages" in visitor.get(link, query_string=ONE_CLICK).visible_text
+    assert visitor.post(link).status_code == 400
+    assert not is_opted_out()
+
+
+@pytest.mark.parametrize("encoding", ["application/x-www-form-urlencoded", "multipart/form-data"])
+def test_one_click_needs_no_cookie_and_does_not_redirect(visitor, link, encoding):
+    for _ in range(2):
+        answer = visitor.post(link, data=ONE_CLICK, content_type=encoding)
+        assert (answer.status_code, answer.headers.get("Set-Cookie")) == (200, None)
+    assert is_opted_out()
+
+
+def test_it_covers_reminders_messages_and_resends_but_no_cancellation_or_case_mail(office, visitor, link):
+    visitor.submit(link, button="Stop reminders and messages")
+    act(actions.resend, office.only(status="sent")["id"])
+    office.apply(person(), {"type": "event_message", "ref": "m", "event": "workshop", "subject": "Hi", "text": "Hi"})
+    office.move_to("2027-05-02T14:00Z")
+    office.tick()
+    skipped = sorted(mail["kind"] for mail in office.history(status="skipped", cause="opted out"))
+    assert skipped == ["event.message", "event.reminder", "event.reminder"]
+    office.apply(edit("event", "workshop", cancelled=True), user(), case())
+    office.tick()
+    sent = {mail["kind"] for mail in office.history(status="sent", to="zoe@example.org")[1:]}
+    assert sent == {"event.cancelled", "case.created"}
+
+
+def test_they_opt_back_in_and_choose_their_language_and_zone(office, visitor, link):
+    visitor.post(link, data=ONE_CLICK)
+    visitor.submit(link, button="Get reminders and messages again")
+    assert visitor.post(link, data={"timezone": "Mars/Base"}).status_code == 400
+    page = visitor.submit(link, {"language": "de", "timezone": "Asia/Tokyo"})
+    assert (page.soup.html["lang"], page.soup.h1.text) == ("de", "Ihre E-Mail-Einstellungen")
+    office.move_to("2027-05-02T14:00Z")
+    office.tick()
+    assert "Montag, 3. Mai 2027, 23:00 (Asia/Tokyo)" in office.smtp.received[-1].text
+
+
+def test_a_link_holds_for_one_person_at_one_address(office, visitor, link):
+    office.apply(person("max"))
+    others = link.replace(f".{office.get(Person, 'zoe').id}.", f".{office.get(Person, 'max').id}.")
+    for wrong in (others, link[:-1], "/preferences/person.99999999999.x", "/preferences/ü"):
+        assert visitor.post(wrong, data=ONE_CLICK).status_code == 404
+    office.apply(edit("person", "zoe", email="new@example.org"))
+    assert "n’est plus valable" in visitor.get(link, headers={"Accept-Language": "fr-CH"}).visible_text
+    assert not blocks.find(["zoe@example.org", "max@example.org"])
+
+
+def test_staff_record_an_opt_out_and_undo_it(office, sign_in, link):
+    client, url = sign_in(name="Ines"), f"/people/{office.get(Person, 'zoe').id}"
+    assert "Recorded by Ines" in client.submit(url, button="Record an opt-out").visible_text
+    assert is_opted_out()
+    client.submit(url, button="Opt back in, at their request")
+    assert not is_opted_out()
+
+
+def test_every_language_has_every_phrase():
+    assert {code: set(words) for code, words in WORDS.items()} == dict.fromkeys(
+        ("en", "de", "fr", "es"), set(WORDS["en"])
+    )

@@ -1,0 +1,72 @@
+"""The erasure itself: one transaction.
+
+A worker that holds the person's mail marks it before the final dot, finds it gone, and does not send it.
+"""
+
+from psycopg.errors import DeadlockDetected
+from sqlalchemy import delete, update
+from sqlalchemy.exc import OperationalError
+
+from webapp import audit, records
+from webapp.accounts.permissions import Actor
+from webapp.audit import AuditEntry
+from webapp.db import db, lock_row
+from webapp.db.bulk import among
+from webapp.erasure import casework
+from webapp.erasure.traces import Traces
+from webapp.outbox import blocks
+from webapp.outbox.blocks import Block, Scope
+from webapp.outbox.gate import Gate
+from webapp.outbox.models import Notification
+from webapp.people.models import Person
+
+REASON = "The person at this address was erased."
+
+
+def erase(person_id: int, actor: Actor, *, block_shared: bool = True) -> None:
+    """Without `block_shared`, an address that someone else has too is still written to."""
+    actor.require("events")
+    try:
+        _erase(person_id, actor, block_shared)
+    except OperationalError as error:
+        # A worker that records several results at once may lock their rows in another order.
+        if not isinstance(error.orig, DeadlockDetected):
+            raise
+        _erase(person_id, actor, block_shared)
+    if db.engine.name == "sqlite":
+        _empty_write_ahead_log()
+
+
+def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
+    with records.changing(actor) as change:
+        lock_row(Gate)  # As a resend does, so that none slips in.
+        if not (person := db.session.get(Person, person_id)):
+            return
+        traces = Traces(person)
+        if traces.own_cases:
+            actor.require("cases")
+        summary = ", ".join(f"{name}: {number}" for name, number in traces.counts().items())
+        casework.erase(traces, change.now)
+        db.session.execute(delete(Notification).where(traces.their_mail))
+        db.session.execute(delete(AuditEntry).where(AuditEntry.about == traces.key))
+        traces.anywhere.blank([AuditEntry.actor, AuditEntry.detail])
+        traces.anywhere.blank([Gate.detail])
+        _block(traces.own_addresses | ({person.email} if person.email and block_shared else set()))
+        db.session.execute(delete(Person).where(Person.id == person_id))
+        audit.record(actor.name, "person erased", f"Person {person_id}; cases: {len(traces.own_cases)}, {summary}")
+
+
+def _block(addresses: set[str]) -> None:
+    """Only the hash stays. An earlier entry's reason may be a server's reply, which quotes the address."""
+    for address in addresses:
+        blocks.block(address, Scope.SUPPRESSED, REASON)
+    theirs = update(Block).where(among(Block.key, map(blocks.address_key, addresses)))
+    db.session.execute(theirs.values(address=None, reason=REASON, notification_id=None))
+
+
+def _empty_write_ahead_log() -> None:
+    """It holds the old pages. A long read may prevent this; they are then overwritten in the course of use."""
+    with db.engine.connect() as connection:
+        patience = connection.exec_driver_sql("PRAGMA busy_timeout").scalar()
+        for pragma in ("busy_timeout = 2000", "wal_checkpoint(TRUNCATE)", f"busy_timeout = {patience}"):
+            connection.exec_driver_sql(f"PRAGMA {pragma}")

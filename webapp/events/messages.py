@@ -1,0 +1,102 @@
+"""A message from staff to all of an event's attendees, or to its waiting list."""
+
+import mimetypes
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from sqlalchemy import ForeignKey, select
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from webapp.db import Referenced, db
+from webapp.db.bulk import among
+from webapp.events import attendees, letters
+from webapp.events.attendees import Attendee
+from webapp.events.bookings import OVER
+from webapp.events.conditions import ACTIVE, NOT_CANCELLED
+from webapp.events.models import Event, Registration, event_key
+from webapp.mail.message import Attachment
+from webapp.outbox import drafts
+from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, declare
+from webapp.outbox.models import Notification
+from webapp.settings import Site
+
+MOST_FILE_BYTES = 2_000_000
+# Each recipient's mail is kept as evidence, with its attachment.
+MOST_BYTES_IN_ALL = 1_000_000_000
+WITHDRAWN = Stop("The message was withdrawn.", cause="withdrawn")
+_LEFT = Stop("The person's registration has changed, so the message is no longer for them.", cause="no longer true")
+
+
+class EventMessage(Referenced):
+    __tablename__ = "event_messages"
+
+    event_id: Mapped[int] = mapped_column(ForeignKey("events.id", ondelete="CASCADE"), index=True)
+    audience: Mapped[str]  # The status of the registrations that it is for.
+    subject: Mapped[str]
+    text: Mapped[str]
+    attachment_name: Mapped[str | None]
+    attachment: Mapped[bytes | None] = mapped_column(deferred=True)
+    author: Mapped[str]
+    created_at: Mapped[datetime]
+    knew_cancelled: Mapped[bool]  # It was written about an event that was already cancelled.
+    send_at: Mapped[datetime | None]  # None: at once.
+    released_at: Mapped[datetime | None]  # When its audience was fixed.
+    withdrawn: Mapped[bool]
+
+    event: Mapped[Event] = relationship()
+
+
+def audience(event_id: int, status: str) -> list[int]:
+    return attendees.ids_where(Registration.event_id == event_id, Registration.status == status)
+
+
+def drafts_for(message: EventMessage, registration_ids: Sequence[int]) -> Iterator[drafts.Draft]:
+    subject, payload = f"{message.event.title}: {message.subject}", {"message": message.id}
+    for chunk in attendees.in_chunks(registration_ids):
+        yield from (letters.draft(MESSAGE.name, subject, one, payload, due_at=message.send_at) for one in chunk)
+
+
+def withdraw_mail(message: EventMessage) -> None:
+    query = select(Notification.id, Notification.payload).where(Notification.topic == event_key(message.event_id))
+    pending = db.session.execute(query.where(Notification.kind == MESSAGE.name, Notification.finished_at.is_(None)))
+    drafts.withdraw([row.id for row in pending if row.payload["message"] == message.id], WITHDRAWN)
+
+
+def why_not(message: EventMessage, event: Event, now: datetime) -> Stop | None:
+    """Staff may write about a cancelled or past event, but not be overtaken by one."""
+    if message.withdrawn:
+        return WITHDRAWN
+    if event.cancelled and not message.knew_cancelled:
+        return NOT_CANCELLED.stop
+    return OVER if event.is_over(now) and not event.is_over(message.send_at or message.created_at) else None
+
+
+def _review(mails: Sequence[Mail], site: Site) -> Check:
+    batch = letters.Batch(mails, site)
+    query = select(EventMessage).where(among(EventMessage.id, {mail.payload["message"] for mail in mails}))
+    messages = {message.id: message for message in db.session.scalars(query)}
+
+    def check(mail: Mail, event: Event, attendee: Attendee) -> Letter | Stop:
+        message = messages[mail.payload["message"]]
+        if stop := why_not(message, event, batch.now):
+            return stop
+        if attendee.status != message.audience:
+            return _LEFT
+        if not attendee.active:
+            return ACTIVE.stop
+        letter = batch.letter(event, attendee, subject=message.subject, text=message.text)
+        letter.attachments = [*letter.attachments, *_files(message)]
+        return letter
+
+    return batch.checking(check)
+
+
+def _files(message: EventMessage) -> list[Attachment]:
+    if not (message.attachment_name and message.attachment):
+        return []
+    content_type = mimetypes.guess_type(message.attachment_name)[0] or "application/octet-stream"
+    return [Attachment(message.attachment_name, content_type, message.attachment)]
+
+
+_VARIABLES = letters.VARIABLES | {"subject": "The message's subject", "text": "Its text"}
+MESSAGE = declare(Kind("event.message", "Message to attendees", _review, {None: _VARIABLES}, optional=True, heavy=True))

@@ -1,0 +1,1 @@
+"""The reminders that events choose from."""

@@ -1,0 +1,1 @@
+"""Events: what is planned, and what went."""

@@ -1,0 +1,104 @@
+"""The forms of an event and of a message to its attendees."""
+
+from base64 import b64encode
+from typing import Any
+
+from flask import request
+from sqlalchemy import select
+from wtforms import BooleanField, FileField, SelectField, StringField, TextAreaField, URLField
+
+from webapp import fields
+from webapp.db import db
+from webapp.events.messages import EventMessage
+from webapp.events.models import Event, Venue
+from webapp.events.reminders import all_definitions
+from webapp.web.display import site
+from webapp.web.editing import RecordForm
+from webapp.web.events import moments
+from webapp.web.events.moments import ClockField, DayField, OffsetField
+from webapp.web.events.overview import by_lead_time
+from webapp.web.forms import CheckboxesField, ZoneField
+
+
+class EventForm(RecordForm):
+    title = StringField("Title")
+    start_date = DayField("Date", description="Empty if it has no date yet.")
+    start_time = ClockField("Start time", description="Empty for an all-day event.")
+    start_offset = OffsetField()
+    end_date = DayField("End date", description="Only if it ends on another day.")
+    end_time = ClockField("End time")
+    end_offset = OffsetField()
+    venue = SelectField("Venue", validate_choice=False)
+    timezone = ZoneField("Time zone")
+    join_link = URLField("Joining link", description="Sent only to those whose place is confirmed.")
+    description = TextAreaField("Description")
+    reminders_on = BooleanField("Send reminders")
+    reminders = CheckboxesField("Which reminders", validate_choice=False)
+    cancelled = BooleanField("The event is cancelled")
+
+    def __init__(self, event: Event | None) -> None:
+        super().__init__(data=_shown(event))
+        self.event = event
+        venues = db.session.execute(select(Venue.ref, Venue.name, Venue.timezone).order_by(Venue.name)).all()
+        self.venue.choices = [("", "None"), *((venue.ref, venue.name) for venue in venues)]
+        definitions = by_lead_time(all_definitions().values())
+        self.reminders.choices = [(one.ref, one.name + " (not published)" * (not one.published)) for one in definitions]
+        own = fields.zone_names().get((self.timezone.data or "").strip().lower().replace(" ", "_"))
+        venues_zone = next((venue.timezone for venue in venues if venue.ref == self.venue.data), None)
+        self.zone: str = own or venues_zone or site().settings.timezone
+        self.start_offset.offer(self.start_date.data, self.start_time.data, self.zone)
+        self.end_offset.offer(self._last_day(), self.end_time.data, self.zone)
+
+    def event_record(self) -> dict[str, Any]:
+        record = self.record("event", Event, self.event)
+        touched = {name for name in record if name.startswith(("start_", "end_"))}
+        record = {name: value for name, value in record.items() if name not in touched}
+        if any(name.startswith("start_") for name in touched):
+            start = (self.start_date.data, self.start_time.data, self.start_offset.data)
+            record["start"] = moments.joined("start", *start, self.zone)
+        if any(name.startswith("end_") for name in touched) or ("start_date" in touched and not self.end_date.data):
+            record["end"] = moments.joined("end", self._last_day(), self.end_time.data, self.end_offset.data, self.zone)
+        return record
+
+    def _last_day(self) -> str | None:
+        return self.end_date.data or (self.start_date.data if self.end_time.data else None)
+
+
+def _shown(event: Event | None) -> dict[str, Any]:
+    definitions = all_definitions().values()
+    if event is None:
+        return {"reminders_on": True, "reminders": [one.ref for one in definitions if one.published]}
+    plain = ("title", "timezone", "join_link", "description", "reminders_on", "cancelled")
+    shown = {name: getattr(event, name) for name in plain} | {"venue": event.venue.ref if event.venue else ""}
+    shown["reminders"] = [one.ref for one in definitions if one.id in event.definition_ids]
+    if event.all_day or not event.starts_at:
+        return shown | {"start_date": event.start, "end_date": event.end}
+    shown |= moments.parts("start", event.starts_at, event.zone)
+    if event.end and event.over_at:
+        shown |= moments.parts("end", event.over_at, event.zone)
+        if shown["end_date"] == shown["start_date"]:
+            del shown["end_date"]
+    return shown
+
+
+class MessageForm(RecordForm):
+    subject = StringField("Subject")
+    text = TextAreaField("Text")
+    attachment = FileField("Attachment")
+    send_date = DayField("Date")
+    send_time = ClockField("Time")
+    send_offset = OffsetField()
+
+    def __init__(self, event: Event, audience: str) -> None:
+        super().__init__()
+        self.event, self.audience = event, audience
+        self.send_offset.offer(self.send_date.data, self.send_time.data, event.zone)
+
+    def message_record(self) -> dict[str, Any]:
+        typed = self.typed()
+        record = {"type": "event_message", "ref": self.new_ref(EventMessage), "event": self.event.ref}
+        record |= {"audience": self.audience, "subject": typed["subject"], "text": typed["text"]}
+        if (file := request.files.get("attachment")) and file.filename:
+            record |= {"attachment_name": file.filename, "attachment": b64encode(file.read()).decode()}
+        moment = (self.send_date.data, self.send_time.data, self.send_offset.data)
+        return {**record, "send_at": moments.joined("send", *moment, self.event.zone)}

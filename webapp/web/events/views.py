@@ -1,0 +1,117 @@
+"""Listing, showing and editing events, and writing to their attendees."""
+
+from datetime import UTC, datetime
+
+from flask import Blueprint, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import func, literal, or_, select
+from sqlalchemy.orm import contains_eager
+
+from webapp import clock, records
+from webapp.audit import AuditEntry
+from webapp.db import db
+from webapp.db.search import contains
+from webapp.events import letters
+from webapp.events.messages import MOST_BYTES_IN_ALL, MOST_FILE_BYTES, EventMessage
+from webapp.events.models import Booking, Event, Registration, event_key
+from webapp.outbox.export import LISTED
+from webapp.outbox.models import Notification
+from webapp.people.models import Person
+from webapp.web.access import actor, needs
+from webapp.web.display import site
+from webapp.web.events.forms import EventForm, MessageForm
+from webapp.web.events.overview import Overview, bookings
+from webapp.web.forms import announce, save
+from webapp.web.intake import accepts
+from webapp.web.paging import paginate
+from webapp.web.registrations.forms import NewRegistrationForm
+
+blueprint = Blueprint("events", __name__, url_prefix="/events")
+_UNDATED = datetime(3000, 1, 1, tzinfo=UTC)  # After every start that an event may have.
+
+
+@blueprint.app_template_filter("event_time")
+def event_time(event: Event) -> str:
+    return letters.when(event, event.zone, "en") or "No date yet"
+
+
+@blueprint.get("")
+@needs("events")
+def index() -> ResponseReturnValue:
+    now, text, past = clock.now(), request.args.get("q", "").strip(), request.args.get("when") == "past"
+    query = select(Event).where(contains(text, Event.title, Event.ref))
+    if not text:
+        query = query.where(Event.over_at <= now if past else or_(Event.over_at > now, Event.over_at.is_(None)))
+    start = func.coalesce(Event.starts_at, literal(_UNDATED, Event.starts_at.type))
+    page = paginate(query, start, Event.id, descending=past or bool(text))
+    return render_template("events/index.html", page=page, past=past, bookings=bookings(event.id for event in page))
+
+
+@blueprint.get("/<int:event_id>")
+@needs("events")
+def show(event_id: int) -> ResponseReturnValue:
+    event, now = db.get_or_404(Event, event_id), clock.now()
+    query = select(Registration).join(Person).options(contains_eager(Registration.person))
+    query = query.where(
+        Registration.event_id == event.id, contains(request.args.get("q", ""), Person.name, Person.email)
+    )
+    if status := request.args.get("status"):
+        query = query.where(Registration.status == status)
+    mail = select(Notification).where(LISTED, Notification.topic == event_key(event.id))
+    log = select(AuditEntry).where(AuditEntry.about == event_key(event.id))
+    return render_template(
+        "events/show.html",
+        event=event,
+        now=now,
+        overview=Overview(event, site().settings, now),
+        registrations=paginate(query, Person.name, Registration.id, descending=False, per_page=25),
+        form=NewRegistrationForm(),
+        mail=db.session.scalars(mail.order_by(Notification.id.desc()).limit(10)).all(),
+        log=paginate(log, AuditEntry.id, per_page=10, arg="log"),
+    )
+
+
+@blueprint.route("/new", methods=["GET", "POST"], endpoint="new")
+@blueprint.route("/<int:event_id>/edit", methods=["GET", "POST"])
+@needs("events")
+def edit(event_id: int | None = None) -> ResponseReturnValue:
+    event = None if event_id is None else db.get_or_404(Event, event_id)
+    form = EventForm(event)
+    if form.validate_on_submit():
+        with form.catching():
+            record = form.event_record()
+            names = {"start": "start_date", "end": "end_date" if form.end_date.data else "end_time"}
+            if save(form, record, names=names):
+                saved = db.session.scalar(select(Event.id).where(Event.ref == record["ref"]))
+                return redirect(url_for(".show", event_id=saved))
+    return render_template("events/edit.html", form=form, event=event)
+
+
+@blueprint.route("/<int:event_id>/write", methods=["GET", "POST"])
+@needs("events")
+@accepts(10 * MOST_FILE_BYTES)  # So that a file somewhat too large is refused in the form, which keeps the text.
+def write(event_id: int) -> ResponseReturnValue:
+    event = db.get_or_404(Event, event_id)
+    form = MessageForm(event, Booking.WAITING if request.args.get("to") == Booking.WAITING else Booking.CONFIRMED)
+    if form.validate_on_submit():
+        # The form's own button states the number of mails, since a second page could not carry the file.
+        with form.catching({"send_at": "send_time", "attachment_name": "attachment"}):
+            record = form.message_record()
+            report = records.apply(records.numbered(record), actor(), in_page=True)
+            announce(report, "The message is planned." if record["send_at"] else "The message is saved.")
+            return redirect(url_for(".show", event_id=event.id))
+    counts = bookings([event.id])[event.id]
+    most_bytes = min(MOST_FILE_BYTES, MOST_BYTES_IN_ALL // max(1, counts[form.audience]))
+    return render_template("events/write.html", form=form, event=event, counts=counts, most_bytes=most_bytes)
+
+
+@blueprint.post("/messages/<int:message_id>/withdraw")
+@needs("events")
+def withdraw(message_id: int) -> ResponseReturnValue:
+    message = db.get_or_404(EventMessage, message_id)
+    record = {"type": "event_message", "ref": message.ref, "withdrawn": True}
+    report = records.apply(records.numbered(record), actor(), in_page=True)
+    announce(
+        report, "The message is withdrawn." + " Mail that has already gone stays sent." * bool(message.released_at)
+    )
+    return redirect(url_for(".show", event_id=message.event_id))

@@ -1,0 +1,1 @@
+"""People, and all the mail for each."""

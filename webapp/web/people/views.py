@@ -1,0 +1,97 @@
+"""Listing, showing, editing, writing to and erasing people."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import func, select
+from sqlalchemy.orm import joinedload
+
+from webapp import erasure
+from webapp.cases.models import Case
+from webapp.db import db
+from webapp.db.search import contains
+from webapp.events.models import Registration
+from webapp.mail.defaults import LANGUAGES
+from webapp.notices.models import Notice
+from webapp.outbox import blocks
+from webapp.outbox.export import LISTED
+from webapp.outbox.models import Notification, Status
+from webapp.people import opting
+from webapp.people.models import Person, person_key
+from webapp.web.access import actor, needs
+from webapp.web.forms import save
+from webapp.web.paging import paginate
+from webapp.web.people.forms import NoticeForm, PersonForm
+
+blueprint = Blueprint("people", __name__, url_prefix="/people")
+_manages_people = needs("events", "cases")
+
+
+@blueprint.get("")
+@_manages_people
+def index() -> ResponseReturnValue:
+    query = select(Person).where(contains(request.args.get("q", ""), Person.name, Person.email, Person.ref))
+    page = paginate(query, Person.name, Person.id, descending=False)
+    blocked = blocks.find(person.email for person in page if person.email)
+    return render_template("people/index.html", page=page, blocked=blocked)
+
+
+@blueprint.get("/<int:person_id>")
+@needs("events", "cases", "history")
+def show(person_id: int) -> ResponseReturnValue:
+    person = db.get_or_404(Person, person_id)
+    theirs = (LISTED, Notification.recipient == person_key(person.id))
+    counted = db.session.execute(select(Notification.status, func.count()).where(*theirs).group_by(Notification.status))
+    booked = select(Registration).where(Registration.person_id == person.id).options(joinedload(Registration.event))
+    return render_template(
+        "people/show.html",
+        person=person,
+        languages=LANGUAGES,
+        blocks=opting.blocks_on(person),
+        counts=sorted(counted, key=lambda row: list(Status).index(row.status)),
+        mail=paginate(select(Notification).where(*theirs), Notification.id, per_page=25),
+        registrations=paginate(booked, Registration.id, per_page=10, arg="registrations"),
+        cases=paginate(select(Case).where(Case.client_id == person.id), Case.id, per_page=10, arg="cases"),
+    )
+
+
+@blueprint.route("/new", methods=["GET", "POST"], endpoint="new")
+@blueprint.route("/<int:person_id>/edit", methods=["GET", "POST"])
+@_manages_people
+def edit(person_id: int | None = None) -> ResponseReturnValue:
+    person = None if person_id is None else db.get_or_404(Person, person_id)
+    form = PersonForm(person)
+    if form.validate_on_submit() and save(form, record := form.record("person", Person, person)):
+        saved = db.session.scalar(select(Person.id).where(Person.ref == record["ref"]))
+        return redirect(url_for(".show", person_id=saved))
+    return render_template("people/edit.html", form=form, person=person)
+
+
+@blueprint.route("/<int:person_id>/notice", methods=["GET", "POST"])
+@_manages_people
+def notice(person_id: int) -> ResponseReturnValue:
+    person, form = db.get_or_404(Person, person_id), NoticeForm()
+    if form.validate_on_submit() and save(form, form.record("notice", Notice, None) | {"person": person.ref}):
+        return redirect(url_for(".show", person_id=person.id))
+    return render_template("people/notice.html", form=form, person=person)
+
+
+@blueprint.post("/<int:person_id>/opt-out")
+@_manages_people
+def opt_out(person_id: int) -> ResponseReturnValue:
+    person, undo, by = db.get_or_404(Person, person_id), bool(request.form.get("undo")), actor().name
+    opting.choose(person, opted_out=not undo, by=by, reason=f"Recorded by {by}.")
+    db.session.commit()
+    flash(f"{person.label} {'gets reminders again' if undo else 'has opted out'}.", "success")
+    return redirect(url_for(".show", person_id=person.id))
+
+
+@blueprint.route("/<int:person_id>/erase", methods=["GET", "POST"])
+@needs("events")
+def erase(person_id: int) -> ResponseReturnValue:
+    person = db.get_or_404(Person, person_id)
+    if confirmed := request.method == "POST" and request.form.get("understood"):
+        erasure.erase(person.id, actor(), block_shared=not request.form.get("keep_address"))
+        flash("The person is erased.", "success")
+        return redirect(url_for(".index"))
+    unconfirmed = request.method == "POST" and not confirmed
+    return render_template("people/erase.html", person=person, traces=erasure.Traces(person), unconfirmed=unconfirmed)

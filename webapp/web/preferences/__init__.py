@@ -1,0 +1,1 @@
+"""The page on which a recipient opts out, with no account."""

@@ -1,0 +1,61 @@
+"""Opting out (RFC 8058), opting back in, and choosing a language and a zone. The link's token is the only proof."""
+
+from flask import Blueprint, render_template, request
+from flask.typing import ResponseReturnValue
+
+from webapp import records
+from webapp.accounts.permissions import Actor
+from webapp.db import db
+from webapp.errors import Refused
+from webapp.mail.defaults import LANGUAGES
+from webapp.outbox import optout
+from webapp.outbox.blocks import Scope
+from webapp.outbox.wording import language_for
+from webapp.people import opting
+from webapp.people.models import Person
+from webapp.web.access import sessionless
+from webapp.web.display import site
+from webapp.web.intake import LARGEST_ID
+from webapp.web.preferences.words import WORDS
+
+blueprint = Blueprint("preferences", __name__)
+_RECIPIENT = Actor("the recipient", frozenset({"events"}))
+
+
+@blueprint.route(f"{optout.PATH}<token>", methods=["GET", "POST"])
+@sessionless
+def show(token: str) -> ResponseReturnValue:
+    if not (person := _holder(token)):
+        return _page(None, request.accept_languages.best_match(list(LANGUAGES))), 404
+    outcome = _act(person) if request.method == "POST" else None
+    return _page(person, person.language, outcome), 400 if outcome == "refused" else 200
+
+
+def _holder(token: str) -> Person | None:
+    kind, _, number = optout.named_recipient(token).partition(":")
+    if kind != "person" or not (number.isdecimal() and len(number) <= 10 and int(number) <= LARGEST_ID):
+        return None
+    person = db.session.get(Person, int(number))
+    return person if person and person.email and optout.is_genuine(token, person.email, site()) else None
+
+
+def _act(person: Person) -> str:
+    one_click = request.form.get("List-Unsubscribe") == "One-Click"
+    if one_click or "opt_in" in request.form:
+        opting.choose(person, opted_out=one_click, by=_RECIPIENT.name, reason="By the link in their mail.")
+        db.session.commit()
+        return "saved"
+    if not (chosen := {name: request.form[name] for name in ("language", "timezone") if name in request.form}):
+        return "refused"
+    try:
+        records.apply(records.numbered({"type": "person", "ref": person.ref, **chosen}), _RECIPIENT, in_page=True)
+    except Refused:
+        return "refused"
+    return "saved"
+
+
+def _page(person: Person | None, wanted: str | None, outcome: str | None = None) -> str:
+    language = language_for(wanted, site())
+    opted_out = person is not None and Scope.OPT_OUT in opting.blocks_on(person)
+    texts = {"language": language, "languages": LANGUAGES, "words": WORDS[language]}
+    return render_template("preferences/show.html", person=person, opted_out=opted_out, outcome=outcome, **texts)

@@ -1,0 +1,1 @@
+"""Who is booked for an event."""
