@@ -24,6 +24,7 @@ _DECLARING = (
     "records.case_items",
     "records.cases",
     "records.deferred",
+    "records.event_messages",
     "records.events",
     "records.notices",
     "records.people",

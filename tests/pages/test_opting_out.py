@@ -85,6 +85,4 @@ def test_staff_record_an_opt_out_and_undo_it(office, sign_in, link):
 
 
 def test_every_language_has_every_phrase():
-    assert {code: set(words) for code, words in WORDS.items()} == dict.fromkeys(
-        ("en", "de", "fr", "es"), set(WORDS["en"])
-    )
+    assert all(WORDS[code].keys() == WORDS["en"].keys() for code in ("de", "fr", "es"))

@@ -54,6 +54,14 @@ def check(event: Event, typed: set[str]) -> None:
         raise Refused(f"{event.end} is before the start, {event.start}", field="end")
 
 
+def exact(text: str, zone: str, field: str) -> datetime:
+    """A typed time, which with no offset is in this zone."""
+    if not isinstance(value := parse(text), datetime):
+        raise Refused("needs a time of day as well as a date", field=field)
+    _check_clock_change(value, zone, field)
+    return _moment(value, time(), ZoneInfo(zone))
+
+
 def start_key(event: Event) -> str | None:
     """The start that a reminder is for. An all-day event's is its date, whatever the reference time becomes."""
     return event.starts_at.isoformat() if event.starts_at and not event.all_day else event.start

@@ -13,6 +13,7 @@ from webapp import clock, settings
 from webapp.db import AnyRow, db, lock_row
 from webapp.outbox import claims, entries, gate, leases
 from webapp.outbox.claims import Selection
+from webapp.outbox.kinds import KINDS
 from webapp.outbox.lanes import Lanes
 from webapp.outbox.ledger import counted_as
 from webapp.outbox.parcels import Tally, pack
@@ -21,6 +22,7 @@ from webapp.settings import Site
 
 _PATIENCE_SECONDS = 20.0  # For a free connection, before the mail is left for later.
 _SHUTDOWN_SECONDS = 18.0  # A dyno is killed 30 seconds after SIGTERM.
+_MOST_HEAVY = 10
 
 
 class _Step(Enum):
@@ -89,8 +91,9 @@ class Courier:
                 probe_connection(paused, site, now)
             if not rows:
                 return _Step.DONE
-            step = self._take(rows, selection, tally, site, now, paused)
-            return _Step.DONE if step == _Step.MORE and len(rows) < most else step
+            bearable = _bearable(rows)
+            step = self._take(bearable, selection, tally, site, now, paused)
+            return _Step.DONE if step == _Step.MORE and len(bearable) == len(rows) < most else step
         finally:
             db.session.rollback()
 
@@ -127,3 +130,9 @@ class Courier:
         assert site.config.mail_server
         self._lanes.send(parcels, new_leases, site.config.mail_server)
         return _Step.PROBED if paused and parcels else _Step.MORE
+
+
+def _bearable(rows: Sequence[AnyRow]) -> Sequence[AnyRow]:
+    """The first of them, up to as much heavy mail as may be in memory at once."""
+    heavy = [place for place, row in enumerate(rows) if row.kind in KINDS and KINDS[row.kind].heavy]
+    return rows[: heavy[_MOST_HEAVY]] if len(heavy) > _MOST_HEAVY else rows

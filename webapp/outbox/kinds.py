@@ -93,6 +93,7 @@ class Kind:
     optional: bool = False  # An opt-out stops it, and it carries the link to opt out.
     once: bool = False  # Planned from standing data, so its hash must outlive a purge.
     ignores_suppression: bool = False  # Asked for by its own recipient, a moment ago.
+    heavy: bool = False  # It may carry a large file, so few are built at once.
 
     def template_name(self, audience: str | None) -> str:
         return f"{self.name}.{audience}" if audience else self.name

@@ -34,7 +34,7 @@ _MENU = {
 _UNDER = {
     "case_settings": "settings",
     "venues": "events",
-    "reminders": "events",
+    "definitions": "events",
     "registrations": "events",
     "roles": "users",
 }
