@@ -6,10 +6,13 @@ from sqlalchemy import select
 
 from tests.support.cases import case, item
 from tests.support.records import edit, event, notice, person, registration, user
+from tests.support.web import add_user
 from webapp import audit, erasure
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cases.models import Case
 from webapp.db import Base, db
+from webapp.imports import uploads
+from webapp.imports.options import Options
 from webapp.mail.reading import read_message
 from webapp.outbox import blocks, courier
 from webapp.people.models import Person
@@ -52,6 +55,9 @@ def busy_life(office):
     office.apply(edit("case", "moved", client="max"))
     office.wait(days=1)
     office.tick()
+    uploads.store(
+        add_user(), "list.csv", b"name,email\nZoe Quillfeather,zq.private@example.org\n", Options(kind="people")
+    )
     blocks.block(ZOE["email"], blocks.Scope.SUPPRESSED, "550 <zq.private@example.org> is unknown")
     audit.record("Ines", "history exported", "to=zq.private@example.org, and not xzq@example.org")
     db.session.commit()

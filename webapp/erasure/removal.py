@@ -14,6 +14,7 @@ from webapp.db import db, lock_row
 from webapp.db.bulk import among
 from webapp.erasure import casework
 from webapp.erasure.traces import Traces
+from webapp.imports.models import Upload
 from webapp.outbox import blocks
 from webapp.outbox.blocks import Block, Scope
 from webapp.outbox.gate import Gate
@@ -49,6 +50,7 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
         casework.erase(traces, change.now)
         db.session.execute(delete(Notification).where(traces.their_mail))
         db.session.execute(delete(AuditEntry).where(AuditEntry.about == traces.key))
+        db.session.execute(delete(Upload).where(traces.uploads))
         traces.anywhere.blank([AuditEntry.actor, AuditEntry.detail])
         traces.anywhere.blank([Gate.detail])
         _block(traces.own_addresses | ({person.email} if person.email and block_shared else set()))

@@ -12,6 +12,7 @@ from webapp.db import db
 from webapp.db.bulk import among
 from webapp.erasure.mentions import Mentions
 from webapp.events.models import Registration
+from webapp.imports.models import Stage, Upload
 from webapp.outbox.export import LISTED
 from webapp.outbox.models import Notification
 from webapp.people.models import Person, person_key
@@ -74,6 +75,11 @@ class Traces:
         as_contact = _N.recipient.startswith("contact:") & self.is_their_address(_N.to_address, self.own_addresses)
         return or_(_N.recipient == self.key, as_contact)
 
+    @property
+    def uploads(self) -> ColumnElement[bool]:
+        """A file is kept until it is imported. It may name them in any format or encoding, so every one goes."""
+        return or_(Upload.stage != Stage.IMPORTED, self.anywhere.may_be_in(Upload.name, Upload.outcome, Upload.options))
+
     def is_their_address(self, column: Any, addresses: Iterable[str] | None = None) -> ColumnElement[bool]:
         chosen = set(self.addresses if addresses is None else addresses)
         return among(func.lower(column), chosen | {address.lower() for address in chosen})
@@ -82,4 +88,5 @@ class Traces:
         mail = select(func.count(), func.count(_N.finished_at)).where(LISTED, _N.recipient == self.key)
         mails, finished = db.session.execute(mail).one()
         registrations = db.session.scalar(select(func.count()).where(Registration.person_id == self.person.id)) or 0
-        return {"registrations": registrations, "mails": mails, "pending": mails - finished}
+        uploads = db.session.scalar(select(func.count()).where(Upload.stage != Stage.IMPORTED)) or 0
+        return {"uploads": uploads, "registrations": registrations, "mails": mails, "pending": mails - finished}

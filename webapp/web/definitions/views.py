@@ -3,7 +3,7 @@
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
-from wtforms import BooleanField, SelectField, StringField
+from wtforms import BooleanField, SelectChoice, SelectField, StringField
 
 from webapp.db import db
 from webapp.db.search import contains
@@ -19,7 +19,7 @@ blueprint = Blueprint("definitions", __name__, url_prefix="/reminders")
 class DefinitionForm(RecordForm):
     name = StringField("Name")
     amount = StringField("How long before the start")
-    unit = SelectField("Unit", choices=["days", "hours", "minutes"], default="days")
+    unit = SelectField("Unit", choices=[SelectChoice(unit) for unit in ("days", "hours", "minutes")], default="days")
     published = BooleanField("Published", default=True, description="One that is not published is sent for no event.")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from flask import request
 from sqlalchemy import select
-from wtforms import BooleanField, FileField, SelectField, StringField, TextAreaField, URLField
+from wtforms import BooleanField, FileField, SelectChoice, SelectField, StringField, TextAreaField, URLField
 
 from webapp import fields
 from webapp.db import db
@@ -40,9 +40,11 @@ class EventForm(RecordForm):
         super().__init__(data=_shown(event))
         self.event = event
         venues = db.session.execute(select(Venue.ref, Venue.name, Venue.timezone).order_by(Venue.name)).all()
-        self.venue.choices = [("", "None"), *((venue.ref, venue.name) for venue in venues)]
+        self.venue.choices = [SelectChoice("", "None"), *(SelectChoice(venue.ref, venue.name) for venue in venues)]
         definitions = by_lead_time(all_definitions().values())
-        self.reminders.choices = [(one.ref, one.name + " (not published)" * (not one.published)) for one in definitions]
+        self.reminders.choices = [
+            SelectChoice(one.ref, one.name + " (not published)" * (not one.published)) for one in definitions
+        ]
         own = fields.zone_names().get((self.timezone.data or "").strip().lower().replace(" ", "_"))
         venues_zone = next((venue.timezone for venue in venues if venue.ref == self.venue.data), None)
         self.zone: str = own or venues_zone or site().settings.timezone

@@ -1,9 +1,10 @@
 """A moment in a form: a date, a time, and, in the hour that a clock change repeats, which of the two is meant."""
 
 from datetime import datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
-from wtforms import SelectField, StringField
+from wtforms import SelectChoice, SelectField, StringField
 from wtforms.widgets import DateInput, TimeInput
 
 from webapp.errors import Refused
@@ -21,14 +22,16 @@ class ClockField(StringField):
 class OffsetField(SelectField):
     """Shown only when it has choices."""
 
-    def __init__(self, **options: object) -> None:
-        super().__init__("Which of the two?", choices=[], validate_choice=False, **options)  # type: ignore[arg-type]
+    def __init__(self, **options: Any) -> None:
+        super().__init__("Which of the two?", validate_choice=False, **options)
 
     def offer(self, day: str | None, clock: str | None, zone: str) -> None:
         twins = _twins(f"{day}T{clock}", zone)
         labels = ("The first, before the clocks go back", "The second, after the clocks go back")
-        offered = [(_offset(twin), f"{label} ({twin:%Z})") for twin, label in zip(twins, labels, strict=False)]
-        self.choices = [("", "Choose…"), *offered] if offered else []
+        offered = [
+            SelectChoice(_offset(twin), f"{label} ({twin:%Z})") for twin, label in zip(twins, labels, strict=False)
+        ]
+        self.choices = [SelectChoice("", "Choose…"), *offered] if offered else []
 
 
 def parts(name: str, moment: datetime, zone: str) -> dict[str, str]:
@@ -47,7 +50,7 @@ def joined(name: str, day: str | None, clock: str | None, offset: str | None, zo
     local = f"{day}T{clock}"
     if not (twins := _twins(local, zone)):
         return local
-    if offset not in map(_offset, twins):
+    if offset not in [_offset(twin) for twin in twins]:
         problem = f"{clock} happens twice that night in {zone}, as the clocks go back; choose which you mean"
         raise Refused(problem, field=f"{name}_offset")
     return f"{local}{offset}"

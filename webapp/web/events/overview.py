@@ -66,7 +66,7 @@ class Overview:
     def _counts(self, kind: str, key: str) -> dict[int, dict[str, int]]:
         rows = select(Notification.payload[key].as_integer().label("source"), Notification.status)
         mail = rows.where(LISTED, Notification.topic == event_key(self.event.id), Notification.kind == kind).subquery()
-        grouped = db.session.execute(select(*mail.c, func.count()).group_by(*mail.c))
+        grouped = db.session.execute(select(mail.c.source, mail.c.status, func.count()).group_by(*mail.c))
         found: dict[int, dict[str, int]] = defaultdict(dict)
         for source, status, number in sorted(grouped, key=lambda row: list(Status).index(row.status)):
             found[source][status] = number

@@ -1,6 +1,6 @@
 """The forms of a person and of a notice to them."""
 
-from wtforms import BooleanField, EmailField, SelectField, StringField, TextAreaField, ValidationError
+from wtforms import BooleanField, EmailField, SelectChoice, SelectField, StringField, TextAreaField, ValidationError
 
 from webapp.mail.defaults import LANGUAGES
 from webapp.people.models import Person
@@ -19,7 +19,8 @@ class PersonForm(RecordForm):
     def __init__(self, person: Person | None) -> None:
         super().__init__(obj=person)
         theirs = {person.language: person.language} if person and person.language else {}
-        self.language.choices = [("", "The site's"), *(theirs | LANGUAGES).items()]
+        offered = {"": "The site's"} | theirs | LANGUAGES
+        self.language.choices = [SelectChoice(code, name) for code, name in offered.items()]
 
     def validate_name(self, _field: StringField) -> None:
         if not ((self.name.data or "").strip() or (self.email.data or "").strip()):

@@ -1,11 +1,11 @@
 """The forms of a registration."""
 
-from wtforms import EmailField, RadioField, SelectField, StringField
+from wtforms import EmailField, RadioField, SelectChoice, SelectField, StringField
 
 from webapp.web.editing import RecordForm
 from webapp.web.forms import Form
 
-_PLACES = [("confirmed", "Confirmed"), ("waiting", "Waiting list")]
+_PLACES = [SelectChoice("confirmed", "Confirmed"), SelectChoice("waiting", "Waiting list")]
 
 
 class NewRegistrationForm(RecordForm):
@@ -15,4 +15,4 @@ class NewRegistrationForm(RecordForm):
 
 
 class StatusForm(Form):
-    status = RadioField("Registration", choices=[*_PLACES, ("cancelled", "Cancelled")])
+    status = RadioField("Registration", choices=[*_PLACES, SelectChoice("cancelled", "Cancelled")])
