@@ -99,6 +99,9 @@ def test_limits_on_bytes_rows_and_unpacked_size(monkeypatch):
     assert "larger than 30 MB" in refusals("people", bytes(limits.BYTES + 1))[0]
     monkeypatch.setattr(limits, "ROWS", 1)
     assert "more than 1 rows" in refusals("people", PLAIN)[0]
+    assert refusals("people", "name,email\nZoë,zoe@example.org\n,\n,\n") == []
+    assert "1,100,000 lines" in refusals("people", "\n" * (limits.LINES + 1))[0]
+    assert "characters in a line" in refusals("people", "," * (limits.LINE_LENGTH + 1))[0]
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 100_000)
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/workbook.xml", bytes(100_001))

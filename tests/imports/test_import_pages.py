@@ -98,6 +98,20 @@ def test_a_worker_does_a_large_file_and_the_page_shows_progress(office, sign_in,
     assert people() == [("Zoë", "zoe@example.org")]
 
 
+@sqlite_only
+def test_a_running_worker_takes_a_calendar_through(office, page):
+    ics = "BEGIN:VCALENDAR\nBEGIN:VEVENT\nSUMMARY:Fair\nDTSTART:20300503T140000Z\nEND:VEVENT\nEND:VCALENDAR"
+    log_in(page)
+    page.goto("/imports?kind=events")
+    page.fill("#pasted", ics)
+    page.get_by_role("button", name="Preview").click()
+    page.get_by_text("Waiting for a worker").wait_for()
+    with office.worker():
+        page.get_by_role("button", name="Import", exact=True).click()
+        page.get_by_text("Imported.").wait_for()
+    assert stored(Event, "title") == [("Fair",)]
+
+
 def queued_import(client):
     path = upload(client, "people", LIST).request.path
     work_through()

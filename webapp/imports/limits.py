@@ -4,6 +4,8 @@ from webapp.errors import Refused
 
 BYTES = 30_000_000
 ROWS = 200_000
+LINES = 1_100_000  # A spreadsheet may write all of its million empty rows.
+LINE_LENGTH = 1_000_000
 COLUMNS = 500
 UNPACKED_BYTES = 250_000_000
 CELLS = 4_000_000  # In the rectangle that a sheet fills, since all of it is held in memory.

@@ -25,6 +25,7 @@ class Problem(BaseModel):
 
 
 class Outcome(BaseModel):
+    event: str | None = None  # The ref of the event that was chosen for every row.
     encoding: str | None = None
     sheet: str | None = None
     sheets: list[str] = Field(default_factory=list)

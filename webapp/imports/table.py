@@ -10,7 +10,7 @@ from webapp.errors import Refused
 from webapp.imports import limits
 from webapp.imports.columns import Field, Match, Matcher
 from webapp.imports.files import address_list, separated, text, workbook
-from webapp.imports.files.grid import Grid, Line
+from webapp.imports.files.grid import Grid, Line, is_filled
 from webapp.imports.options import Options
 from webapp.imports.outcome import Column, Outcome
 from webapp.imports.words import folded
@@ -86,8 +86,8 @@ class Table:
     def _rows(self, lines: Iterable[Line]) -> Iterator[Row]:
         totals: list[Row] = []
         width, wanting = len(self._header), dict(enumerate(self._outcome.columns))
-        for count, (number, cells) in enumerate(lines):
-            limits.check(count + 1, limits.ROWS, "rows")
+        for count, (number, cells) in enumerate(filter(is_filled, lines), 1):
+            limits.check(count, limits.ROWS, "rows")
             if _RULE.fullmatch(whole := "".join(cells)) or cells == self._header:
                 continue
             cells += [""] * (width - len(cells))

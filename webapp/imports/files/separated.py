@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 
 from webapp.errors import Refused
+from webapp.imports import limits
 from webapp.imports.files.grid import TOP_ROWS, Grid, Line, is_filled
 
 _EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?[^\r\n]*', re.IGNORECASE)
@@ -20,6 +21,7 @@ def grids(text: bytes) -> Iterator[Grid]:
             "holds a NUL character, so this is not CSV text. Save it as CSV or XLSX, or name its encoding",
             where=f"line {len(text[: at + 1].splitlines())}",
         )
+    limits.check(max(text.count(b"\n"), text.count(b"\r")), limits.LINES, "lines")
     hint = _EXCEL_HINT.match(text)
     text = text[hint.end() :] if hint else text
     for separator in hint[1].decode() if hint else ",;\t|":
@@ -28,7 +30,9 @@ def grids(text: bytes) -> Iterator[Grid]:
 
 
 def _lines(text: bytes) -> Iterator[str]:
-    return (line.rstrip(" \n") + "\n" for line in io.TextIOWrapper(io.BytesIO(text), encoding="utf-8"))
+    for line in io.TextIOWrapper(io.BytesIO(text), encoding="utf-8"):
+        limits.check(len(line), limits.LINE_LENGTH, "characters in a line")
+        yield line.rstrip(" \n") + "\n"
 
 
 def _rows(text: bytes, separator: str, *, strict: bool) -> Iterator[Line]:
@@ -37,7 +41,7 @@ def _rows(text: bytes, separator: str, *, strict: bool) -> Iterator[Line]:
     try:
         reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True, strict=strict)
         for number, cells in enumerate(reader, 1):
-            yield number, cells
+            yield number, cells if strict else cells[: limits.COLUMNS + 1]
     except csv.Error as error:
         problem = f"has a quotation mark that is not closed where its cell ends, or a cell that is too long ({error})"
         if strict or not number:

@@ -53,7 +53,9 @@ class Registrations(TableReading):
         named = {row.values["event"] for row in self.good_rows() if "event" in row.values}
         if chosen := self.options.event:
             self._events = Names(Event, [chosen], Event.title)
-            self._events.require(chosen, "event")
+            self.outcome.event = self._events.require(chosen, "event")
+            for sample in self.outcome.samples:
+                sample.pop("Event", None)
             if len(set(map(plain, named))) > 1:
                 problem = f"names {len(named):,} events. Choose no event, or ignore the column to book all onto one"
                 raise Refused(problem, field=self.table.heading("event"))

@@ -68,7 +68,7 @@ class StepForm(Form):
 
 
 class OptionsForm(StepForm):
-    event = StringField("Book everyone onto this event")
+    event = StringField("Event for everyone")
     date_order = SelectField("03/05 means", choices=_choices(_DATE_ORDERS), default="")
     sheet = SelectField("Sheet", default="")
     encoding = SelectField("Encoding", choices=_choices(_ENCODINGS), default="")

@@ -52,7 +52,7 @@ def show(id: int) -> ResponseReturnValue:
         page = make_response(render_template("imports/busy.html", progress=progress.read(id, upload.step), **shown))
         page.headers["Refresh"] = _REFRESH_SECONDS
         return page
-    event = db.session.scalar(select(Event).where(Event.ref == options.event)) if options.event else None
+    event = db.session.scalar(select(Event).where(Event.ref == outcome.event)) if outcome.event else None
     if upload.stage == Stage.IMPORTED:
         return render_template("imports/done.html", event=event, **shown)
     form = OptionsForm(options, outcome, upload.step)
