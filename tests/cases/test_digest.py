@@ -4,6 +4,7 @@ from tests.support.cases import case, inbox, item, open_case
 from tests.support.records import edit, user
 from webapp import clock, settings
 from webapp.cases import digest
+from webapp.cases.models import Case
 from webapp.db import db
 from webapp.outbox import actions, claims
 from webapp.outbox.models import Priority
@@ -108,3 +109,23 @@ def test_what_arrives_while_the_digest_is_on_the_wire_waits_for_the_next(office)
     db.session.commit()
     office.apply(said("Beta"))
     assert [mail["status"] for mail in office.history(kind="case.digest")] == ["processing", "scheduled"]
+
+
+def test_the_pages_lead_from_an_entry_to_its_digest_and_back(office, sign_in):
+    office.apply(said("Alpha"))
+    at_five(office)
+    admin, own, carrier = sign_in(), office.only(status="skipped")["id"], office.only(status="sent")["id"]
+    for url, other in [(f"/history/{own}", carrier), (f"/history/{carrier}", own)]:
+        assert admin.visit(url).soup.select(f"main a[href='/history/{other}']")
+    timeline = admin.visit(f"/cases/{office.get(Case, 'permit').id}")
+    assert "Sent In the digest for ines@example.org" in timeline.visible_text
+
+
+def test_history_alone_does_not_show_what_staff_mail_quotes(office, sign_in):
+    office.apply(user("omar"), case(staff=["ines", "omar"]), notify=False)
+    office.apply(item("activity", author="client", text="Internal remark"))
+    at_five(office)
+    auditor = sign_in("auditor")
+    for url in ["/history", *(f"/history/{mail['id']}" for mail in office.history())]:
+        page = auditor.visit(url)
+        assert (page.status_code, "Internal remark" in page.text, "Work permit [#" in page.text) == (200, False, False)
