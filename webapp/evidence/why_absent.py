@@ -1,0 +1,129 @@
+"""Why a registration's mail has no row. A cause is named only where the stored times and counters show it."""
+
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from sqlalchemy import select
+
+from webapp.audit import AuditEntry
+from webapp.db import db
+from webapp.events import bookings, changes, letters, reminders, times
+from webapp.events.attendees import Attendee
+from webapp.events.conditions import CONDITIONS, NOT_CANCELLED, NOT_STARTED, STILL_BOOKED, Condition, Facts
+from webapp.events.models import Booking, Definition, Event, Registration, event_key
+from webapp.events.planning import TIME_PASSED
+from webapp.evidence import why_stuck
+from webapp.evidence.why_answer import Asking, Check, Item, State
+from webapp.evidence.why_mail import PURGED, label_of
+from webapp.jobs.chores import Chore
+from webapp.outbox.kinds import Stop
+from webapp.outbox.models import Notification, SpentKey, Status
+from webapp.records import fan_out
+from webapp.records.change import WITHOUT_NOTIFYING
+
+UNKNOWN = Check("unknown", "There is no such mail, and nothing that is stored shows why.")
+_SAME_SAVE = timedelta(minutes=1)
+
+
+def as_check(condition: Condition, facts: Facts) -> Check:
+    ids = {"event": facts.event.id, "definition": facts.definition.id, "registration": facts.attendee.id}
+    place = (ids | {"person": facts.attendee.person_id, "settings": "events"})[condition.changed_in]
+    met = condition.holds(facts)
+    return Check(condition.code, condition.met if met else condition.unmet, f"{condition.changed_in}:{place}", met)
+
+
+class Absent:
+    def __init__(self, event: Event, attendee: Attendee, asking: Asking) -> None:
+        self.event, self.attendee, self.asking = event, attendee, asking
+        self.chosen: list[Definition] = [db.session.get_one(Definition, one) for one in event.definition_ids]
+        self._booked_at = db.session.get_one(Registration, attendee.id).created_at
+
+    def booking(self) -> Item:
+        event, attendee = self.event, self.attendee
+        label, at = label_of(f"registration.{attendee.status}"), attendee.changed_at
+        if attendee.announced == attendee.revision:
+            return Item(label, State.PURGED, [PURGED], at=at)
+        pointless, quiet = bookings.why_pointless(event, attendee.status, at), self._withheld_since(at)
+        # The event is as it was then, or else nothing was withheld that could explain it.
+        if pointless and not (quiet and event.revised_at and event.revised_at >= at):
+            return Item(label, State.NOT_SENT, [self._of_event(pointless)], at=at)
+        return self._quietly(label, "booking", at, quiet)
+
+    def change(self) -> Item:
+        event, attendee, at = self.event, self.attendee, self.event.revised_at or self.asking.now
+        label = (changes.CANCELLED if event.cancelled else changes.CHANGED).label
+        if waiting := self._chore(fan_out.ANNOUNCE, label):
+            return waiting
+        if self._booked_at >= at:
+            return Item(label, State.NOT_DUE, [Check("booked later", "The event changed before this booking.")], at=at)
+        if attendee.status == Booking.CANCELLED and attendee.changed_at <= at:
+            return Item(label, State.NOT_DUE, [Check(STILL_BOOKED.code, STILL_BOOKED.unmet)], at=at)
+        if event.announced == event.revision:
+            known = attendee.changed_at <= at  # Or the booking may have been a cancelled one at the time.
+            return Item(label, State.PURGED if known else State.NO_RECORD, [PURGED if known else UNKNOWN], at=at)
+        if event.has_started(at):
+            return Item(label, State.NOT_SENT, [self._of_event(NOT_STARTED.stop)], at=at)
+        quiet = self._withheld_since(at)
+        if event.cancelled and not (quiet and quiet.at - at < _SAME_SAVE):
+            return Item(label, State.NOT_SENT, [self._of_event(NOT_CANCELLED.stop)], at=at)
+        return self._quietly(label, "change", at, quiet)
+
+    def time_of(self, facts: Facts) -> datetime | None:
+        return times.reminder_time(self.event, facts.definition)
+
+    def reminder(self, facts: Facts, latest: Notification | None) -> Item | None:
+        """None if its latest row says all there is to say."""
+        at = self.time_of(facts)
+        ahead = at is None or times.is_ahead(at, facts.now)
+        if latest and not (latest.status == Status.CANCELLED and ahead):
+            return None
+        draft = letters.draft(reminders.REMINDER.name, "", self.attendee, reminders.identity(self.event, facts.definition))
+        if db.session.get(SpentKey, draft.key):
+            return Item("", State.PURGED, [PURGED], "It is never planned again.", at=at)
+        # The start comes after every reminder's time, so it is never why one was not planned.
+        causes = [as_check(one, facts) for one in CONDITIONS if one != NOT_STARTED and not one.holds(facts)]
+        if late := at and self._too_late(at):
+            causes.append(Check(str(TIME_PASSED.cause), f"The reminder's time had already passed when {late}."))
+        if causes:
+            return Item("", State.NOT_SENT, causes, "" if ahead or late else "This is how things stand now.", at=at)
+        if waiting := self._chore(fan_out.REPLAN, ""):
+            return waiting
+        if ahead:
+            return None if latest else Item("", State.NO_RECORD, [UNKNOWN], at=at)
+        cause = Check(str(TIME_PASSED.cause), "The reminder's time has passed, and none was on the list for it then.")
+        return Item("", State.NOT_SENT, [cause], "Every condition is met now. What was unmet then is not kept.", at=at)
+
+    def _too_late(self, due_at: datetime) -> str | None:
+        if not times.is_ahead(due_at, self._booked_at):
+            return "the booking was made"
+        if self.attendee.status == Booking.CONFIRMED and not times.is_ahead(due_at, self.attendee.changed_at):
+            return "the place was confirmed"
+        if self.event.revised_at and not times.is_ahead(due_at, self.event.revised_at):
+            return "the event was last changed"
+        return None
+
+    def _of_event(self, stop: Stop) -> Check:
+        return Check(str(stop.cause), stop.reason, event_key(self.event.id))
+
+    def _withheld_since(self, moment: datetime) -> AuditEntry | None:
+        entry = AuditEntry
+        about = (entry.about == event_key(self.event.id), entry.action == WITHOUT_NOTIFYING, entry.at >= moment)
+        return db.session.scalar(select(entry).where(*about).order_by(entry.id).limit(1))
+
+    def _quietly(self, label: str, what: str, at: datetime, entry: AuditEntry | None) -> Item:
+        if not entry:
+            return Item(label, State.NO_RECORD, [UNKNOWN], at=at)
+        cause = Check("without notifying", f"The {what} was saved without notifying.")
+        return Item(label, State.NOT_SENT, [cause], f"Saved by {entry.actor}." if entry.at - at < _SAME_SAVE else "", at=at)
+
+    def _chore(self, name: str, label: str) -> Item | None:
+        if not (chore := next((one for one in self._chores if one.name == name), None)):
+            return None
+        causes = [Check("chore", "The change is saved, and a worker has yet to make this mail.", "task")]
+        causes += why_stuck.of_task(self.asking, due=True, by_task=False)
+        return Item(label, State.WAITING, causes, f"The last try failed: {chore.error}" if chore.error else "")
+
+    @cached_property
+    def _chores(self) -> list[Chore]:
+        waiting = db.session.scalars(select(Chore).where(Chore.name.in_((fan_out.REPLAN, fan_out.ANNOUNCE))))
+        return [chore for chore in waiting if self.attendee.id in chore.arguments["registration_ids"]]
