@@ -84,6 +84,8 @@ def why_not(kind: str, side: Side, item: Item | None, settings: Settings) -> Unt
         return Untold.NOT_FOR_THEM
     if cell.is_visible and not cell.is_visible(item):
         return Untold.NOT_VISIBLE
-    if switch_name(kind, side) in settings.case_mail_off or (kind in REMINDERS and not settings.case_reminders):
-        return Untold.SWITCHED_OFF
-    return None
+    return Untold.SWITCHED_OFF if is_switched_off(kind, side, settings) else None
+
+
+def is_switched_off(kind: str, side: Side, settings: Settings) -> bool:
+    return switch_name(kind, side) in settings.case_mail_off or (kind in REMINDERS and not settings.case_reminders)

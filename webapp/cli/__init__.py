@@ -17,6 +17,7 @@ COMMANDS = (
     "backup",
     "bounce",
     "doctor",
+    "explain",
     "history",
     "import",
     "migrate",

@@ -77,7 +77,9 @@ class Absent:
         ahead = at is None or times.is_ahead(at, facts.now)
         if latest and not (latest.status == Status.CANCELLED and ahead):
             return None
-        draft = letters.draft(reminders.REMINDER.name, "", self.attendee, reminders.identity(self.event, facts.definition))
+        draft = letters.draft(
+            reminders.REMINDER.name, "", self.attendee, reminders.identity(self.event, facts.definition)
+        )
         if db.session.get(SpentKey, draft.key):
             return Item("", State.PURGED, [PURGED], "It is never planned again.", at=at)
         # The start comes after every reminder's time, so it is never why one was not planned.
@@ -114,7 +116,9 @@ class Absent:
         if not entry:
             return Item(label, State.NO_RECORD, [UNKNOWN], at=at)
         cause = Check("without notifying", f"The {what} was saved without notifying.")
-        return Item(label, State.NOT_SENT, [cause], f"Saved by {entry.actor}." if entry.at - at < _SAME_SAVE else "", at=at)
+        return Item(
+            label, State.NOT_SENT, [cause], f"Saved by {entry.actor}." if entry.at - at < _SAME_SAVE else "", at=at
+        )
 
     def _chore(self, name: str, label: str) -> Item | None:
         if not (chore := next((one for one in self._chores if one.name == name), None)):

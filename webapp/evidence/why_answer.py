@@ -111,7 +111,7 @@ def answer(about: str, items: list[Item], checks: Iterable[Check] = (), name: st
     same = [item for item in current if (item.state, _code(item)) == (first.state, _code(first))]
     concerns = list(dict.fromkeys(item.label for item in (same if cause else [first])))
     headline = f"{first.state.capitalize()}: {words}"
-    return Answer(about, headline, first.state, _code(first), cause and cause.where, concerns, items, checks)
+    return Answer(about, headline, first.state, _code(first), cause.where if cause else None, concerns, items, checks)
 
 
 def _code(item: Item) -> str | None:

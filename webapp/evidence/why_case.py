@@ -63,7 +63,8 @@ def _untold(why: Untold, case: Case) -> Check:
 def _reminders(case: Case, deciding: Deciding, asking: Asking) -> Iterator[Item]:
     """Those for the present due date that have no entry."""
     written = reminders.latest_entries([case.id])
-    today = case.due and reminders.kind_on(statuses.day_of(asking.now, asking.settings), case.due, asking.settings)
+    day = statuses.day_of(asking.now, asking.settings)
+    today = reminders.kind_on(day, case.due, asking.settings) if case.due else None
     for kind in rules.REMINDERS:
         if not (case.due and (case.id, kind, case.due.isoformat()) in written):
             item = _reminder(kind, today, case, deciding, asking)

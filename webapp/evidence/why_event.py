@@ -40,7 +40,12 @@ def explain(event: Event, person: Person, asking: Asking) -> Answer:
         found += _reminder(facts, mails, known, absent)
     for item in found:
         item.to = None if item.to == person.email else item.to
-    return answer(about, found or [Item("Reminders", State.NOT_DUE, text="None is defined.")], _checks(absent, every), person.label)
+    return answer(
+        about,
+        found or [Item("Reminders", State.NOT_DUE, text="None is defined.")],
+        _checks(absent, every),
+        person.label,
+    )
 
 
 def _immediate(mails: Sequence[Notification], known: dict[int, Item], absent: Absent) -> list[Item]:

@@ -22,7 +22,9 @@ def explain(asking: Asking) -> Answer:
         off = Check("retention off", "Retention is 0 days, which keeps everything.", _SETTINGS)
         return _answer([off], [off])
     days = asking.settings.retention_days
-    on = Check("retention off", f"Finished mail is kept for {days:,} {'day' if days == 1 else 'days'}.", _SETTINGS, True)
+    on = Check(
+        "retention off", f"Finished mail is kept for {days:,} {'day' if days == 1 else 'days'}.", _SETTINGS, True
+    )
     old = count_up_to_limit(_FINISHED, *retention.purgeable(before))
     task = why_stuck.of_task(asking, due=True)
     turn, kept = _turn(old, asking), [_pending(before, asking), _young(before, asking)]
@@ -36,7 +38,9 @@ def _turn(old: int, asking: Asking) -> Check:
         when = f"was last checked on {asking.time(checked_at)}, and is not checked again before {asking.time(again)}"
     else:
         when = "has not been checked yet"
-    text = f"{mails(old)} old enough, but retention {when}." if old else f"No mail waits to be purged. Retention {when}."
+    text = (
+        f"{mails(old)} old enough, but retention {when}." if old else f"No mail waits to be purged. Retention {when}."
+    )
     return Check("not yet checked", text, "task", met=not old)
 
 

@@ -74,7 +74,11 @@ class _Reading:
             stuck = why_stuck.of_task(asking, due=True, by_task=False)
             return State.STUCK if stuck else State.WAITING, stuck, "A worker has taken it."
         if isinstance(stop := self._foreseen.get(mail.id), Stop):
-            return State.WILL_NOT_GO, [self._cause(mail, stop.cause, stop.reason)], "Unless this changes before it goes."
+            return (
+                State.WILL_NOT_GO,
+                [self._cause(mail, stop.cause, stop.reason)],
+                "Unless this changes before it goes.",
+            )
         causes, when = why_stuck.of_mail(mail, asking), asking.time(mail.next_attempt_at)
         held, due = any(cause.code != why_stuck.BACKLOG for cause in causes), mail.next_attempt_at <= asking.now
         if mail.status == Status.FAILED:

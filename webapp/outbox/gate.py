@@ -33,6 +33,11 @@ class Hold(NamedTuple):
     code: str
     message: str
 
+    @property
+    def mended_at(self) -> str:
+        """The section of Settings."""
+        return {"no_url": "site", "no_server": "server", "paused": "server"}.get(self.code, "sending")
+
 
 NO_SERVER = Hold("no_server", "No mail server is configured, so mail waits. Set SMTP_URL and restart.")
 MAILER_OFF = Hold("mailer_off", "The mailer is switched off in Settings, so mail waits.")

@@ -33,12 +33,12 @@ _MENU = {
 # Blueprints with no entry of their own, and the entry that they belong under.
 _UNDER = {
     "case_settings": "settings",
+    "evidence": "history",
     "venues": "events",
     "definitions": "events",
     "registrations": "events",
     "roles": "users",
 }
-_MENDED_AT = {"no_url": "site", "no_server": "server", "paused": "server"}
 
 
 class Link(NamedTuple):
@@ -64,7 +64,7 @@ def menu() -> dict[str, list[Link]]:
 def alerts() -> list[Alert]:
     now = clock.now()
     found = [
-        Alert(hold.message, _link("Open Settings", "settings.index", _MENDED_AT.get(hold.code, "sending")))
+        Alert(hold.message, _link("Open Settings", "settings.index", hold.mended_at))
         for hold in gate.holds(site(), now)
     ]
     if missing := status.missing_worker(now):
