@@ -40,7 +40,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             result = super().invoke(ctx)
-            sys.stdout.flush()  # Here, where Click can still end quietly on a closed pipe.
+            click.echo(nl=False)  # Flushes here, where Click can still end quietly on a closed pipe.
             return result
         except Refused as refusal:
             raise click.ClickException(str(refusal)) from None
