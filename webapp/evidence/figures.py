@@ -1,6 +1,7 @@
 """The dashboard's numbers. Each comes with the filter that lists exactly the mail it counts."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -19,7 +20,8 @@ _N = Notification
 PAST_DAYS, TROUBLE_DAYS, WEEK = 14, 30, 7
 
 
-class Figure(NamedTuple):
+@dataclass(frozen=True)
+class Figure:
     label: Any  # A day, or words.
     count: int
     filter: dict[str, str]

@@ -121,6 +121,10 @@ def given(arguments: Mapping[str, str]) -> dict[str, str]:
     return {name: text for name in _READERS if (text := arguments.get(name, "").strip())}
 
 
+def described(arguments: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {text}" for name, text in given(arguments).items()) or "no filter"
+
+
 def _checked(name: str, text: str) -> Any:
     if len(text) > LONGEST or "\0" in text:
         raise Refused(f"it must be plain text of at most {LONGEST} characters", field=name)

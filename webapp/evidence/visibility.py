@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, case
 
 from webapp.accounts.permissions import Actor
+from webapp.db import db
 from webapp.outbox import export
 from webapp.outbox.models import Notification
 
@@ -16,13 +17,23 @@ HIDDEN = "(hidden)"
 
 
 def may_read(actor: Actor, notification: Notification) -> bool:
-    return actor.can(notification.permission)
+    return actor.can(needed_for(notification))
 
 
-def readable(actor: Actor, permission: Any = Notification.permission) -> ColumnElement[bool]:
+def needed_for(notification: Notification) -> str | None:
+    """A BCC copy, which is in no list, holds its original's bytes."""
+    original = notification.copy_of_id and db.session.get(Notification, notification.copy_of_id)
+    return (original or notification).permission
+
+
+def require(actor: Actor, notification: Notification) -> None:
+    if not may_read(actor, notification):
+        actor.require(needed_for(notification) or "")
+
+
+def readable(actor: Actor) -> ColumnElement[bool]:
     """`may_read`, as a condition."""
-    condition: ColumnElement[bool] = permission.is_(None) | permission.in_(sorted(actor.permissions))
-    return condition
+    return Notification.permission.is_(None) | Notification.permission.in_(sorted(actor.permissions))
 
 
 def masked(actor: Actor, column: Any) -> ColumnElement[str]:

@@ -73,7 +73,7 @@ def catch_up(now: datetime, go_on: Callable[[], bool] = lambda: True) -> None:
     if (start := mark()) and start > now:  # The clock was put back.
         _move_mark(start, start := None)
         db.session.commit()
-    while go_on() and (end := _step_after(start)) and end <= now - SETTLED and _move_mark(start, end):
+    while go_on() and (end := _step_after(start, STEP)) and end <= now - SETTLED and _move_mark(start, end):
         for field in _FIELDS:
             _add(field, finished_after(start), _N.finished_at <= end)
         db.session.commit()
@@ -104,7 +104,7 @@ def erasing(*conditions: ColumnElement[bool]) -> Iterator[None]:
             _add(field, rest, _N.copy_of_id.is_(None), _N.finished_at <= until)
 
 
-def _step_after(start: datetime | None, size: int = STEP) -> datetime | None:
+def _step_after(start: datetime | None, size: int) -> datetime | None:
     """The earliest moment by which so many mails of one status had finished."""
     times = select(_N.finished_at).where(FINISHED, *([_N.finished_at > start] if start else []))
     times = times.order_by(_N.finished_at).offset(size - 1).limit(1)

@@ -1,17 +1,27 @@
-"""The list of mail, and one mail."""
+"""The list of mail, and its export."""
 
-from flask import Blueprint, render_template, request
+from flask import Blueprint, Response, redirect, render_template, request, stream_with_context
+from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
+from webapp import audit, clock
 from webapp.db import db
-from webapp.evidence import filters, visibility
+from webapp.errors import Refused
+from webapp.evidence import filters, lookup, spreadsheet, visibility
 from webapp.outbox.kinds import KINDS
 from webapp.outbox.models import Notification
 from webapp.web.access import actor, needs
-from webapp.web.display import viewer_zone
+from webapp.web.display import url_with, viewer_zone
+from webapp.web.history import actions, message, naming
+from webapp.web.history.forms import FilterForm
 from webapp.web.paging import paginate
 
 blueprint = Blueprint("history", __name__, url_prefix="/history")
+blueprint.add_app_template_global(naming.named)
+for _rule, _view in message.ROUTES.items():
+    blueprint.get(_rule)(needs("history")(_view))
+for _rule, _action in actions.ROUTES.items():
+    blueprint.post(_rule)(needs("resend")(_action))
 
 
 @blueprint.app_template_global()
@@ -26,14 +36,27 @@ def kind_label(kind: str) -> str:
 
 @blueprint.get("")
 @needs("history")
-def index() -> str:
-    conditions = filters.parse(request.args, viewer_zone()).conditions(actor())
-    return render_template(
-        "history/index.html", page=paginate(select(Notification).where(*conditions), Notification.id)
-    )
+def index() -> ResponseReturnValue:
+    form, given = FilterForm(request.args), filters.given(request.args)
+    try:
+        chosen = filters.parse(given, viewer_zone())
+        if topic := form.chosen_event():
+            return redirect(url_with(topic=topic, event=None))
+    except Refused as refusal:
+        form.refuse(refusal)
+        return render_template("history/index.html", form=form, given=given), 200 if form.events.rows else 400
+    found = lookup.find(chosen, actor())
+    page = paginate(select(Notification).where(*found.conditions), Notification.id)
+    return render_template("history/index.html", form=form, given=given, found=found, page=page)
 
 
-@blueprint.get("/<bigint:notification_id>")
+@blueprint.get("/export.csv")
 @needs("history")
-def show(notification_id: int) -> str:
-    return render_template("history/show.html", mail=db.get_or_404(Notification, notification_id))
+def export() -> Response:
+    given = filters.given(request.args)
+    found = lookup.find(filters.parse(given, viewer_zone()), who := actor())
+    audit.record(who.name, "history exported", f"{found} notifications: {filters.described(given)}")
+    db.session.commit()
+    response = Response(stream_with_context(spreadsheet.lines(found.conditions, who)), mimetype="text/csv")
+    response.headers.set("Content-Disposition", "attachment", filename=f"history-{clock.now():%Y-%m-%d}.csv")
+    return response

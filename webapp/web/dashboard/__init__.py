@@ -1,0 +1,1 @@
+"""The first page: what needs a person, and how mail is doing."""

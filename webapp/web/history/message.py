@@ -1,0 +1,72 @@
+"""One notification: its page, and the mail as it was sent."""
+
+from flask import Response, abort, render_template
+from flask.typing import RouteCallable
+from sqlalchemy import select
+
+from webapp import clock
+from webapp.db import db
+from webapp.evidence import visibility
+from webapp.mail.reading import read_message
+from webapp.outbox import actions, gate
+from webapp.outbox.models import Attempt, Notification, StoredMessage
+from webapp.web.access import actor
+from webapp.web.display import site
+from webapp.web.intake import id_arg
+
+# The header's sandbox holds even when the address is opened outside its frame.
+_FRAMED = (
+    "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    "form-action 'none'; base-uri 'none'; frame-ancestors 'self'"
+)
+
+
+def show(notification_id: int) -> str:
+    mail, now = db.get_or_404(Notification, notification_id), clock.now()
+    number, stored = _stored(mail) if visibility.may_read(actor(), mail) else (None, None)
+    due = mail.next_attempt_at is not None and mail.next_attempt_at <= now
+    return render_template(
+        "history/show.html",
+        mail=mail,
+        due=due,
+        holds=[hold for hold in gate.holds(site(), now) if mail.needs_link or hold != gate.NO_URL] if due else [],
+        resends=actions.resends_of(mail),
+        number=number,
+        stored=stored,
+        message=stored and read_message(stored.data),
+    )
+
+
+def body(notification_id: int) -> Response:
+    response = Response(read_message(_required(notification_id).data).html, mimetype="text/html")
+    response.headers.update({"Content-Security-Policy": _FRAMED, "X-DNS-Prefetch-Control": "off"})
+    response.headers["Referrer-Policy"] = "no-referrer"
+    return response
+
+
+def eml(notification_id: int) -> Response:
+    response = Response(_required(notification_id).data, content_type="message/rfc822")
+    response.headers.set("Content-Disposition", "attachment", filename=f"notification-{notification_id}.eml")
+    return response
+
+
+def _required(notification_id: int) -> StoredMessage:
+    mail = db.get_or_404(Notification, notification_id)
+    visibility.require(actor(), mail)
+    return _stored(mail)[1] or abort(404, "No message is stored for this notification.")
+
+
+def _stored(mail: Notification) -> tuple[int | None, StoredMessage | None]:
+    """The message of the attempt that the address names, else of the last one that has any; and its number."""
+    held = set(db.session.scalars(select(StoredMessage.claim).where(StoredMessage.notification_id == mail.id)))
+    attempts: dict[int, Attempt] = {n: one for n, one in enumerate(mail.attempts, 1) if one.claim in held}
+    if (number := id_arg("attempt") or max(attempts, default=0)) not in attempts:
+        return None, None
+    return number, db.session.get(StoredMessage, (mail.id, attempts[number].claim))
+
+
+ROUTES: dict[str, RouteCallable] = {
+    "/<bigint:notification_id>": show,
+    "/<bigint:notification_id>/body": body,
+    "/<bigint:notification_id>/mail.eml": eml,
+}
