@@ -27,7 +27,7 @@ class Waker:
     def stand_in_for_schedule(self) -> None:
         """With Redis away, recovery, case reminders and retention must still have their turn in each interval."""
         last, now = run_log.latest(runs.SCHEDULE), clock.now()
-        turns = filter(None, (last and last.started_at, self._stood_in_at))
+        turns = filter(None, (last.started_at if last else None, self._stood_in_at))
         if settings.current().profile == "automatic" and all(now - at >= the_task().interval for at in turns):
             self._stood_in_at = now
             work.run(runs.SCHEDULE)
