@@ -71,8 +71,9 @@ def _among_in_postgresql(element: _Among, compiler: SQLCompiler, **options: Any)
 
 
 def insert_many(model: Any, rows: Sequence[Values]) -> None:
+    """Into a model's table, or into a table that has no model."""
     if rows:
-        _insert(model.__table__, rows, ())
+        _insert(getattr(model, "__table__", model), rows, ())
 
 
 def insert_new(model: Any, rows: Sequence[Values], *returning: Any) -> Sequence[AnyRow]:

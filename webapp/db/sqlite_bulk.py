@@ -1,6 +1,5 @@
-"""What makes many new rows cheap on SQLite, where SQLAlchemy's work for each value outweighs the database's own."""
+"""Inserting many rows into SQLite, where SQLAlchemy's work for each value outweighs the database's own."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import chain
@@ -10,13 +9,13 @@ import sqlalchemy as sa
 
 from webapp.db.base import AnyRow, UtcTime, db
 
-MANY = 100
+_MANY = 100
 _MOST_PARAMETERS = 32_766
 
 
 def suits(table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> bool:
     """SQLAlchemy fills in the defaults that a model declares, so the rows must leave none to it."""
-    return len(rows) >= MANY and all(column.key in rows[0] for column in table.c if column.default)
+    return len(rows) >= _MANY and all(column.key in rows[0] for column in table.c if column.default)
 
 
 def insert_new(table: sa.Table, rows: Sequence[Mapping[str, Any]], returning: tuple[str, ...]) -> list[AnyRow]:
@@ -32,22 +31,6 @@ def insert_new(table: sa.Table, rows: Sequence[Mapping[str, Any]], returning: tu
         values = tuple(chain.from_iterable(zip(*columns, strict=True)))
         added += connection.exec_driver_sql(f"{start} {', '.join([marks] * len(some))} {end}", values).all()
     return added
-
-
-def number_new_rows() -> None:
-    """Before a flush, with the write lock held. Rows that lack an id would each be inserted alone, to learn it."""
-    if db.engine.name != "sqlite" or len(new := db.session.new) < MANY:
-        return
-    by_table = defaultdict(list)
-    for row in new:
-        by_table[row.__table__].append(row)
-    for table, rows in by_table.items():
-        if table.dialect_options["sqlite"]["autoincrement"]:
-            last = db.session.scalar(
-                sa.text("SELECT seq FROM sqlite_sequence WHERE name = :name"), {"name": table.name}
-            )
-            for number, row in enumerate(rows, (last or 0) + 1):
-                row.id = number
 
 
 def _as_stored(column: sa.Column[Any], values: list[Any], dialect: sa.Dialect) -> Iterable[Any]:

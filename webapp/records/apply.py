@@ -64,7 +64,7 @@ def apply_to(change: Change, records: Iterable[Placed], on_error: Callable[[Refu
                 on_error(problem)
                 if len(change.report.errors) >= MOST_ERRORS:
                     return
-        change.flush()
+        change.flush(forgetting=True)
         change.cache.clear()
 
 

@@ -9,17 +9,22 @@ from sqlalchemy import select
 
 from webapp import audit, clock, settings
 from webapp.accounts.permissions import Actor
-from webapp.db import Referenced, db, sqlite_bulk
+from webapp.cases.models import Case
+from webapp.db import Base, Referenced, db, new_rows
 from webapp.db.bulk import among
 from webapp.errors import Refused
+from webapp.events.models import Event, Registration
 from webapp.events.planning import Scope
 from webapp.outbox import drafts
 from webapp.outbox.drafts import Draft
 from webapp.outbox.models import Priority
+from webapp.people.models import Person
 
 R = TypeVar("R", bound=Referenced)
 WITHOUT_NOTIFYING = "saved without notifying"  # As the audit log names it.
 FEW = 20  # More immediate mail than this from one change is bulk, and lets other immediate mail go first.
+_NUMEROUS = (Person, Event, Registration, Case)  # What imports bring by the thousand.
+_MANY = 100
 
 
 @dataclass
@@ -52,6 +57,7 @@ class Change:
         self.queued: dict[Priority, list[int]] = defaultdict(list)
         self.cache: dict[tuple[Any, ...], Any] = {}  # What the records at hand refer to. None: it does not exist.
         self._after_flush: list[Callable[[], None]] = []
+        self._new: list[Base] = []
         self._drafts: list[Draft] = []
         self._withheld: Counter[str | None] = Counter()
 
@@ -86,9 +92,15 @@ class Change:
             if value is ...:
                 raise Refused(f"is required for a new {model.__name__.lower()}", field=name)
         self.cache[model, ref] = row = model(ref=ref, **values)
-        db.session.add(row)
+        self.add(row)
         self.report.new += 1
         return row, None
+
+    def add(self, row: Base) -> None:
+        if isinstance(row, _NUMEROUS):
+            self._new.append(row)
+        else:
+            db.session.add(row)
 
     def update(self, row: object, values: Mapping[str, Any]) -> dict[str, Any]:
         earlier = {name: getattr(row, name) for name, value in values.items() if getattr(row, name) != value}
@@ -120,9 +132,15 @@ class Change:
         self._withheld[about] += number
         self.report.withheld += number
 
-    def flush(self) -> None:
-        sqlite_bulk.number_new_rows()
+    def flush(self, *, forgetting: bool = False) -> None:
+        """`forgetting` promises that the rows at hand are not changed again, and are read afresh if needed."""
+        new, self._new = self._new, []
+        in_bulk = forgetting and len(new) >= _MANY
+        db.session.add_all([] if in_bulk else new)
         db.session.flush()
+        if in_bulk:
+            # The session has taken in those that one of its own rows refers to.
+            new_rows.store([row for row in new if row not in db.session])
         actions, self._after_flush = self._after_flush, []
         for action in actions:
             action()

@@ -47,7 +47,7 @@ class RegistrationRecord(Record):
             return
         registration = Registration(event=event, person=person, status=self.status, created_at=change.now, revision=0)
         change.cache[Registration, event, person] = registration
-        db.session.add(registration)
+        change.add(registration)
         change.report.new += 1
         _took_status(registration, None, change)
 
