@@ -14,6 +14,7 @@ from webapp.db import db, lock_row
 from webapp.db.bulk import among
 from webapp.erasure import casework
 from webapp.erasure.traces import Traces
+from webapp.evidence.bulk import Proposal
 from webapp.imports.models import Upload
 from webapp.outbox import blocks
 from webapp.outbox.blocks import Block, Scope
@@ -53,6 +54,7 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
         db.session.execute(delete(Upload).where(traces.uploads))
         traces.anywhere.blank([AuditEntry.actor, AuditEntry.detail])
         traces.anywhere.blank([Gate.detail])
+        traces.anywhere.blank([Proposal.described])
         _block(traces.own_addresses | ({person.email} if person.email and block_shared else set()))
         db.session.execute(delete(Person).where(Person.id == person_id))
         audit.record(actor.name, "person erased", f"Person {person_id}; cases: {len(traces.own_cases)}, {summary}")
