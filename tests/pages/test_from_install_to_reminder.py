@@ -65,6 +65,6 @@ def test_a_newcomer_gets_from_a_fresh_install_to_a_received_reminder(office, pag
     page.get_by_role("link", name=re.compile("^Reminder: Spring workshop")).click()
     confirmation, reminder = office.smtp.to("zoe@example.org")
     expect(page.locator("main")).to_contain_text(office.only(kind="event.reminder")["attempts"][0]["detail"])
-    expect(page.locator("main")).to_contain_text(reminder.message["Message-ID"])
+    expect(page.locator("main")).to_contain_text(reminder.message["Message-ID"].strip())
     assert "Spring workshop" in confirmation.message["Subject"]
     assert "Thursday, 1 April 2027, 14:00 (Europe/Berlin)" in reminder.text
