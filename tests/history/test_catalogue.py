@@ -9,13 +9,14 @@ from sqlalchemy import delete, select
 from tests.support.office import TODAY
 from tests.support.records import notice, notices_to, person
 from webapp import clock
-from webapp.accounts.permissions import COMMAND_LINE
+from webapp.accounts.permissions import Actor
 from webapp.db import db
 from webapp.db.bulk import insert_many
 from webapp.evidence import filters, lookup
 from webapp.outbox import catalogue
 from webapp.outbox.models import Notification
 
+READER = Actor("reader", frozenset(["history"]))
 CHOICES = {
     "status": list(filters.STATUSES),
     "kind": ["notice", "event.reminder"],
@@ -37,6 +38,7 @@ def some_mail(chance):
         "topic": chance.choice([None, "event:1", "event:2"]),
         "recipient": f"person:{number}" if number else None,
         "payload": {},
+        "permission": chance.choice([None, "cases"]),
         "needs_link": False,
         "to_name": chance.choice(["Zoë", "Amir", ""]),
         "to_address": chance.choice([f"n{number}@example.org", None]),
@@ -73,9 +75,12 @@ def test_every_route_finds_the_same(office, monkeypatch, most, phrases):
     for _ in range(60):
         names = chance.sample(list(CHOICES), chance.choice([1, 1, 2, 3]))
         chosen = filters.Filter(**{name: chance.choice(CHOICES[name]) for name in names})
-        found, truth = lookup.find(chosen, COMMAND_LINE), ids(chosen.conditions(COMMAND_LINE))
+        found, truth = lookup.find(chosen, READER), ids(chosen.conditions(READER))
         assert ids(found.conditions) == truth, chosen
         assert found.count < len(truth) if found.more else found.count == len(truth), chosen
+    for text in CHOICES["to"] + CHOICES["subject"]:
+        either = [ids(filters.Filter(**{name: text}).conditions(READER)) for name in ("to", "subject")]
+        assert lookup.newest(text, READER, 3) == sorted({*either[0], *either[1]}, reverse=True)[:3], text
 
 
 @pytest.fixture
@@ -109,4 +114,4 @@ def test_mail_is_found_after_the_clock_was_put_back(office, catalogued):
     office.wait(days=-1)
     office.apply(*notices_to("mei"))
     office.drain()
-    assert lookup.find(filters.Filter(to="mei@"), COMMAND_LINE).count == 1
+    assert lookup.find(filters.Filter(to="mei@"), READER).count == 1

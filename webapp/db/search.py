@@ -14,20 +14,19 @@ def contains(text: str, *columns: SQLColumnExpression[Any]) -> ColumnElement[boo
     """True where any of the columns holds the text, in which no character is a wildcard."""
     if not (text := text.strip()[:_LONGEST]):
         return true()
-    if db.engine.dialect.name != "sqlite":
-        return or_(*(_in_postgresql(text, column) for column in columns))
-    if text.isascii():
-        return or_(*(column.contains(text, autoescape=True) for column in columns))
-    # SQLite's LIKE knows the case of ASCII alone.
-    pattern = f"*{''.join(map(_any_case, text))}*"
-    return or_(*(column.bool_op("GLOB")(pattern) for column in columns))
+    return or_(*(_holds(column, text) for column in columns))
 
 
-def _in_postgresql(text: str, column: SQLColumnExpression[Any]) -> ColumnElement[bool]:
+def _holds(column: SQLColumnExpression[Any], text: str) -> ColumnElement[bool]:
     """Folding ASCII alone is several times faster, so the text's longest stretch of it is looked for first."""
-    stretch = max(re.split(r"[^\0-\x7f]", text), key=len)
-    quick = func.lower(column.collate("C"), type_=Text).contains(stretch.lower(), autoescape=True)
-    return quick if stretch == text else quick & column.icontains(text, autoescape=True)
+    sqlite = db.engine.dialect.name == "sqlite"  # Whose LIKE ignores the case of ASCII, and of nothing else.
+    stretch = max(re.split(r"[^\0-\x7f]", text), key=len).lower()
+    folded = column if sqlite else func.lower(column.collate("C"), type_=Text)
+    quick = folded.like("%" + re.sub(r"[/%_]", r"/\g<0>", stretch) + "%", escape="/")
+    if text.isascii():
+        return quick
+    pattern = f"*{''.join(map(_any_case, text))}*"
+    return quick & (column.bool_op("GLOB")(pattern) if sqlite else column.icontains(text, autoescape=True))
 
 
 def _any_case(character: str) -> str:

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, and_, case, false, func, select, true, union_all
+from sqlalchemy import Select, and_, case, desc, false, func, or_, select, true, union_all
 
 from webapp.accounts.permissions import Actor
-from webapp.db import db
+from webapp.db import AnyRow, db
 from webapp.db.bulk import among
 from webapp.db.search import contains
 from webapp.evidence.filters import STATUSES, Condition, Filter
@@ -23,6 +23,7 @@ _N = Notification
 MOST = 10_000
 MOST_PHRASES = 400
 Ids = Select[int]
+_PLACES = select(Phrase.anchor, Phrase.first_id, Phrase.last_id)
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,7 @@ class _Route(NamedTuple):
 
 
 def find(chosen: Filter, actor: Actor) -> Found:
-    # Inside CASE, no planner can take a condition for an index of its own choosing.
-    matches = case((and_(*chosen.conditions(actor)), true()), else_=false())
+    matches = _opaque(chosen, actor)
     routes = list(_routes(chosen)) or [_Route([select(_N.id).order_by(_N.id.desc())])]
     for route in sorted(routes, key=_cost) if len(routes) > 1 else routes:
         most = MOST if route.whole else MOST // 10
@@ -64,6 +64,32 @@ def find(chosen: Filter, actor: Actor) -> Found:
     return Found([matches], min(count, MOST), more=count > MOST)
 
 
+def newest(text: str, actor: Actor, most: int) -> list[int]:
+    """The newest mail with the text in its name, address or subject. It counts nothing, so a common word is cheap."""
+    choices = {"to": Filter(to=text), "subject": Filter(subject=text)}
+    reads, unread = [_recent(), *_pending(Filter())], {}
+    for field in choices:
+        query = _PLACES.where(_phrases(field, text)).order_by(Phrase.last_id.desc())
+        phrases = db.session.execute(query.limit(most + 1)).all()
+        reads += _reads_of(field, phrases[:most])
+        unread[field] = phrases[most].last_id if phrases[most:] else 0
+    either = or_(*(_opaque(chosen, actor) for chosen in choices.values()))
+    found = union_all(*(read.where(either).order_by(None) for read in reads)).subquery().c.id
+    # `+ 0`, or the planner may read the whole table backwards to spare itself the sorting.
+    ids = list(db.session.scalars(select((found + 0).label("id")).distinct().order_by(desc("id")).limit(most)))
+    for field, chosen in choices.items():
+        # The newest phrases may stand for mail that is hidden or gone.
+        if unread[field] > (ids[most - 1] if len(ids) >= most else 0):
+            rest = select(_N.id).where(*find(chosen, actor).conditions).order_by(_N.id.desc()).limit(most)
+            ids = sorted({*ids, *db.session.scalars(rest)}, reverse=True)
+    return ids[:most]
+
+
+def _opaque(chosen: Filter, actor: Actor) -> Condition:
+    """Inside CASE, no planner can take a condition for an index of its own choosing."""
+    return case((and_(*chosen.conditions(actor)), true()), else_=false())
+
+
 def _routes(chosen: Filter) -> Iterator[_Route]:
     statuses, pending = _statuses(chosen), _pending(chosen)
     for column, value in _equalities(chosen):
@@ -75,10 +101,9 @@ def _routes(chosen: Filter) -> Iterator[_Route]:
     if not statuses or chosen.recipient:
         return
     finished = select(_N.id).where(FINISHED, _N.status.in_(statuses))
-    if chosen.since or chosen.before:
-        yield _Route([finished.where(*chosen.within(_N.finished_at)).order_by(_N.status, _N.finished_at)], pending)
-    if chosen.kind:
-        yield _Route([finished.where(_N.kind == chosen.kind).order_by(_N.status)], pending)
+    finished = finished.where(*chosen.within(_N.finished_at)).order_by(_N.status, _N.finished_at)
+    if chosen.kind or chosen.since or chosen.before:
+        yield _Route([finished.where(_N.kind == chosen.kind) if chosen.kind else finished], pending)
     for field, text in (("to", chosen.to), ("subject", chosen.subject)):
         if text:
             yield _by_phrase(field, text, [_recent(), *pending])
@@ -121,14 +146,16 @@ def _phrases(field: str, text: str) -> Condition:
 
 
 def _by_phrase(field: str, text: str, shared: list[Ids]) -> _Route:
-    query = select(Phrase.anchor, Phrase.first_id, Phrase.last_id).where(_phrases(field, text))
-    phrases = db.session.execute(query.limit(MOST_PHRASES + 1)).all()
+    phrases = db.session.execute(_PLACES.where(_phrases(field, text)).limit(MOST_PHRASES + 1)).all()
+    return _Route(_reads_of(field, phrases), shared, whole=len(phrases) <= MOST_PHRASES)
+
+
+def _reads_of(field: str, phrases: Sequence[AnyRow]) -> list[Ids]:
     runs = [row for row in phrases if row.anchor.startswith(catalogue.BY_ID)]
     ids = {one for run in runs for one in range(run.first_id, run.last_id + 1)}
     column = catalogue.ANCHORS[field]
     anchored = select(_N.id).where(among(column, {row.anchor for row in phrases}), column.is_not(None))
-    reads = [anchored.order_by(column), select(_N.id).where(among(_N.id, ids))]
-    return _Route(reads, shared, whole=len(phrases) <= MOST_PHRASES)
+    return [anchored.order_by(column), select(_N.id).where(among(_N.id, ids))]
 
 
 def _cost(route: _Route) -> int:
@@ -151,12 +178,22 @@ def _bounds(chosen: Filter, matches: Condition) -> list[Condition]:
         oldest = _by(column, value).limit(1)
         newest = oldest.order_by(None).order_by(column.desc(), _N.id.desc())
         found += [column == value, _N.id >= db.session.scalar(oldest), _N.id <= db.session.scalar(newest)]
-    if _statuses(chosen) and (chosen.since or chosen.before or chosen.kind or chosen.subject):
-        live = union_all(*(read.where(matches).order_by(None) for read in (_recent(), *_pending(chosen)))).subquery()
-        ends = [*db.session.execute(select(func.min(live.c.id), func.max(live.c.id))).one(), *_catalogued(chosen)]
-        known = [end for end in ends if end is not None]
-        found.append(_N.id.between(min(known, default=0), max(known, default=0)))
+    if chosen.status == "pending":
+        found.append(_between(_ends(_pending(chosen))))
+    elif _statuses(chosen) and (chosen.since or chosen.before or chosen.kind or chosen.subject):
+        live = _ends([read.where(matches) for read in (_recent(), *_pending(chosen))])
+        found.append(_between([*live, *_catalogued(chosen)]))
     return found
+
+
+def _ends(reads: Sequence[Ids]) -> Sequence[int | None]:
+    ids = union_all(*(read.order_by(None) for read in reads)).subquery().c.id
+    return db.session.execute(select(func.min(ids), func.max(ids))).one()
+
+
+def _between(ends: Sequence[int | None]) -> Condition:
+    known = [end for end in ends if end is not None]
+    return _N.id.between(min(known, default=0), max(known, default=0))
 
 
 def _catalogued(chosen: Filter) -> Sequence[int | None]:

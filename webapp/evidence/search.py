@@ -14,7 +14,7 @@ from webapp.db.search import contains
 from webapp.errors import Refused
 from webapp.events.models import Event
 from webapp.evidence import lookup
-from webapp.evidence.filters import LONGEST, Filter
+from webapp.evidence.filters import LONGEST
 from webapp.outbox import message_ids
 from webapp.outbox.export import LISTED
 from webapp.outbox.models import Notification, Status
@@ -29,19 +29,14 @@ class Some(NamedTuple):
     more: bool = False
 
 
-class MailFound(NamedTuple):
-    filter: dict[str, str]
-    found: lookup.Found
-    newest: Sequence[Notification]
-
-
 @dataclass
 class Results:
+    text: str
     people: Some = field(default_factory=Some)
     latest: dict[str | None, list[Notification]] = field(default_factory=dict)  # By recipient.
     events: Some = field(default_factory=Some)
     cases: Some = field(default_factory=Some)
-    mail: list[MailFound] = field(default_factory=list)
+    mail: Sequence[Notification] = ()
 
     def __bool__(self) -> bool:
         return bool(self.people.rows or self.events.rows or self.cases.rows or self.mail)
@@ -56,7 +51,7 @@ def search(text: str, actor: Actor) -> Results:
     """Only what the actor may see is looked at."""
     if len(text) > LONGEST:
         raise Refused(f"a search is at most {LONGEST} characters long")
-    text, results = _unwrapped(text.strip()), Results()
+    results = Results(text := _unwrapped(text.strip()))
     if not text:
         return results
     results.people = named(Person, text, Person.name, Person.email)
@@ -66,8 +61,8 @@ def search(text: str, actor: Actor) -> Results:
         results.cases = named(Case, text, Case.title, Case.contact_email)
     if actor.can("history"):
         results.latest = _latest(results.people.rows)
-        both = (_mail(actor, "to", Filter(to=text), text), _mail(actor, "subject", Filter(subject=text), text))
-        results.mail = [one for one in both if one.newest]
+        ids = lookup.newest(text, actor, SHOWN)
+        results.mail = db.session.scalars(select(_N).where(_N.id.in_(ids)).order_by(_N.id.desc())).all()
     return results
 
 
@@ -100,9 +95,3 @@ def _latest(people: Sequence[Person]) -> dict[str | None, list[Notification]]:
         for mail in db.session.scalars(select(_N).where(_N.id.in_(union_all(*each))).order_by(_N.id.desc())):
             latest.setdefault(mail.recipient, []).append(mail)
     return latest
-
-
-def _mail(actor: Actor, name: str, chosen: Filter, text: str) -> MailFound:
-    found = lookup.find(chosen, actor)
-    newest = select(_N).where(*found.conditions).order_by(_N.id.desc()).limit(SHOWN)
-    return MailFound({name: text}, found, db.session.scalars(newest).all() if found.count else [])

@@ -60,7 +60,7 @@ class Notification(Base):
         _index_where_set("topic", "id", column="topic"),
         _index_where_set("cause", "id", column="cause"),
         _index_of_finished("status", "finished_at", "due_at"),
-        _index_of_finished("kind", "status"),
+        _index_of_finished("kind", "status", "finished_at"),
         Index(None, "recipient", "id"),
         Index(None, "status", "id"),
         # Room in each page lets PostgreSQL write a mark without touching any index.
