@@ -178,9 +178,9 @@ def _tables() -> None:
         postgresql_where=sa.text("dedup_key IS NOT NULL"),
     )
     op.create_index(
-        op.f("ix_notifications_kind_status"),
+        op.f("ix_notifications_kind_status_finished_at"),
         "notifications",
-        ["kind", "status"],
+        ["kind", "status", "finished_at"],
         unique=False,
         sqlite_where=sa.text("finished_at IS NOT NULL AND copy_of_id IS NULL"),
         postgresql_where=sa.text("finished_at IS NOT NULL AND copy_of_id IS NULL"),
