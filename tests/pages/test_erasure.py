@@ -7,14 +7,14 @@ from sqlalchemy import select
 from tests.support.cases import case, item
 from tests.support.records import edit, event, notice, person, registration, user
 from tests.support.web import add_user
-from webapp import audit, erasure
+from webapp import audit, clock, erasure
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cases.models import Case
 from webapp.db import Base, db
 from webapp.imports import uploads
 from webapp.imports.options import Options
 from webapp.mail.reading import read_message
-from webapp.outbox import blocks, courier
+from webapp.outbox import blocks, catalogue, courier
 from webapp.people.models import Person
 
 ZOE = person(name="Zoë Quillfeather", email="zq.private@example.org")
@@ -42,7 +42,7 @@ def erase(office, client, **fields):
 
 
 @pytest.fixture
-def busy_life(office):
+def busy_life(office, monkeypatch):
     office.settings(bcc_emails=["archive@example.org"])
     office.apply(ZOE | {"email": "zq.before@example.org"}, event(), registration(), person("max"), registration("max"))
     office.tick()
@@ -55,6 +55,8 @@ def busy_life(office):
     office.apply(edit("case", "moved", client="max"))
     office.wait(days=1)
     office.tick()
+    monkeypatch.setattr(catalogue, "STEP", 1)
+    catalogue.catch_up(clock.now())
     uploads.store(
         add_user(), "list.csv", b"name,email\nZoe Quillfeather,zq.private@example.org\n", Options(kind="people")
     )
@@ -64,7 +66,7 @@ def busy_life(office):
 
 
 def test_nothing_of_them_is_left_and_nothing_of_others_is_lost(office, sign_in, busy_life):
-    assert {"stored_messages.compressed", "case_entries.detail", "cases.contact_email", "blocks.reason"} <= places()
+    assert {"stored_messages.compressed", "case_entries.detail", "cases.contact_email", "catalogue.text"} <= places()
     others_mail = office.history(to="max@example.org")
     client = sign_in("staff")
     assert "The person is erased" in erase(office, client).visible_text

@@ -10,13 +10,14 @@ from sqlalchemy.exc import OperationalError
 from webapp import audit, records
 from webapp.accounts.permissions import Actor
 from webapp.audit import AuditEntry
+from webapp.cases.models import case_key
 from webapp.db import db, lock_row
 from webapp.db.bulk import among
 from webapp.erasure import casework
 from webapp.erasure.traces import Traces
 from webapp.evidence.bulk import Proposal
 from webapp.imports.models import Upload
-from webapp.outbox import blocks
+from webapp.outbox import blocks, catalogue
 from webapp.outbox.blocks import Block, Scope
 from webapp.outbox.gate import Gate
 from webapp.outbox.models import Notification
@@ -48,8 +49,10 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
         if traces.own_cases:
             actor.require("cases")
         summary = ", ".join(f"{name}: {number}" for name, number in traces.counts().items())
-        casework.erase(traces, change.now)
-        db.session.execute(delete(Notification).where(traces.their_mail))
+        about_cases = among(Notification.topic, map(case_key, [*traces.own_cases, *traces.other_cases]))
+        with catalogue.erasing(traces.their_mail | about_cases):
+            casework.erase(traces, change.now)
+            db.session.execute(delete(Notification).where(traces.their_mail))
         db.session.execute(delete(AuditEntry).where(AuditEntry.about == traces.key))
         db.session.execute(delete(Upload).where(traces.uploads))
         traces.anywhere.blank([AuditEntry.actor, AuditEntry.detail])
