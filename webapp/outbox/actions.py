@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import func, select, update
 
 from webapp import audit, clock
-from webapp.db import db, lock_row
+from webapp.db import db
 from webapp.db.bulk import among, insert_many
 from webapp.errors import Refused
 from webapp.outbox import drafts, gate, states
@@ -35,11 +35,11 @@ def retry(notification: Notification, by: str, attempts_seen: int | None = None)
 
 def retry_many(ids: Sequence[int], by: str) -> list[int]:
     now = clock.now()
-    gate.probe_soon(now)
     failed = update(Notification).where(among(Notification.id, ids), Notification.status == Status.FAILED)
     statement = failed.values(states.retried(by, now)).returning(Notification.id)
     retried = list(db.session.scalars(statement, execution_options={"synchronize_session": False}))
     _note_all(retried, "retry", f"{by} asked for a retry.", now)
+    gate.probe_soon(now)
     return retried
 
 
@@ -74,8 +74,9 @@ def resends_of(original: Notification) -> list[Notification]:
 
 
 def _lock(notification: Notification) -> datetime:
-    """Two clicks then take turns, and the second sees what the first did."""
-    lock_row(gate.Gate)
+    """Two clicks then take turns, and the second sees what the first did. Workers too lock the row before the gate."""
+    table = Notification.__table__.c
+    db.session.execute(update(table.id.table).where(table.id == notification.id).values(reason=table.reason))
     db.session.refresh(notification)
     return clock.now()
 
