@@ -26,6 +26,7 @@ COMMANDS = (
     "serve",
     "tick",
     "user",
+    "verify",
     "worker",
 )
 
