@@ -14,7 +14,7 @@ from webapp.evidence import filters, lookup
 from webapp.evidence.filters import LATENESS, start_of
 from webapp.outbox.catalogue import FINISHED
 from webapp.outbox.export import LISTED
-from webapp.outbox.models import Notification, Priority, Status
+from webapp.outbox.models import AWAITS_RETRY, Notification, Priority, Status
 
 _N = Notification
 PAST_DAYS, TROUBLE_DAYS, WEEK = 14, 30, 7
@@ -45,8 +45,7 @@ def causes(today: date, zone: ZoneInfo) -> list[Figure]:
     period = _last(TROUBLE_DAYS, today)
     within = filters.parse(period, zone).within
     final = select(_N.cause).where(FINISHED, _N.status == Status.FAILED, *within(_N.finished_at))
-    waiting = select(_N.cause).where(_N.priority.in_(list(map(int, Priority))), _N.next_attempt_at.is_not(None))
-    failed = final.union_all(waiting.where(LISTED, _N.status == Status.FAILED, *within(_N.due_at))).subquery()
+    failed = final.union_all(select(_N.cause).where(AWAITS_RETRY, LISTED, *within(_N.due_at))).subquery()
     query = select(failed.c.cause, func.count()).where(failed.c.cause.is_not(None)).group_by(failed.c.cause)
     rows = db.session.execute(query.order_by(func.count().desc(), failed.c.cause))
     return [Figure(cause, count, {"status": "failed", "cause": cause, **period}) for cause, count in rows]

@@ -17,7 +17,7 @@ from webapp.db.search import contains
 from webapp.evidence.filters import STATUSES, Condition, Filter
 from webapp.outbox import catalogue
 from webapp.outbox.catalogue import FINISHED, FINISHED_STATUSES, Phrase
-from webapp.outbox.models import Note, Notification, Priority, Status
+from webapp.outbox.models import AWAITS_RETRY, Note, Notification, Status
 
 _N = Notification
 MOST = 10_000
@@ -48,6 +48,8 @@ class _Route(NamedTuple):
 
 def find(chosen: Filter, actor: Actor) -> Found:
     matches = _opaque(chosen, actor)
+    if db.engine.name == "postgresql":  # A bitmap scan reads every match before it gives the first.
+        db.session.execute(select(func.set_config("enable_bitmapscan", "off", True)))
     routes = list(_routes(chosen)) or [_Route([select(_N.id).order_by(_N.id.desc())])]
     for route in sorted(routes, key=_cost) if len(routes) > 1 else routes:
         most = MOST if route.whole else MOST // 10
@@ -67,14 +69,15 @@ def find(chosen: Filter, actor: Actor) -> Found:
 def newest(text: str, actor: Actor, most: int) -> list[int]:
     """The newest mail with the text in its name, address or subject. It counts nothing, so a common word is cheap."""
     choices = {"to": Filter(to=text), "subject": Filter(subject=text)}
-    reads, unread = [_recent(), *_pending(Filter())], {}
+    reads, unread = [_recent()], {}
     for field in choices:
         query = _PLACES.where(_phrases(field, text)).order_by(Phrase.last_id.desc())
         phrases = db.session.execute(query.limit(most + 1)).all()
         reads += _reads_of(field, phrases[:most])
         unread[field] = phrases[most].last_id if phrases[most:] else 0
     either = or_(*(_opaque(chosen, actor) for chosen in choices.values()))
-    found = union_all(*(read.where(either).order_by(None) for read in reads)).subquery().c.id
+    pending = (select(read.where(either).limit(most).subquery()) for read in _pending(Filter()))
+    found = union_all(*(read.where(either).order_by(None) for read in reads), *pending).subquery().c.id
     # `+ 0`, or the planner may read the whole table backwards to spare itself the sorting.
     ids = list(db.session.scalars(select((found + 0).label("id")).distinct().order_by(desc("id")).limit(most)))
     for field, chosen in choices.items():
@@ -100,10 +103,8 @@ def _routes(chosen: Filter) -> Iterator[_Route]:
         yield _Route(pending)
     if not statuses or chosen.recipient:
         return
-    finished = select(_N.id).where(FINISHED, _N.status.in_(statuses))
-    finished = finished.where(*chosen.within(_N.finished_at)).order_by(_N.status, _N.finished_at)
     if chosen.kind or chosen.since or chosen.before:
-        yield _Route([finished.where(_N.kind == chosen.kind) if chosen.kind else finished], pending)
+        yield _Route([_finished(chosen, status) for status in statuses], pending)
     for field, text in (("to", chosen.to), ("subject", chosen.subject)):
         if text:
             yield _by_phrase(field, text, [_recent(), *pending])
@@ -119,7 +120,14 @@ def _equalities(chosen: Filter) -> list[tuple[Any, str]]:
 
 def _by(column: Any, value: str) -> Ids:
     # A range and its order, since with `=` PostgreSQL may read the table in the hope of meeting enough early.
-    return select(_N.id).where(column.between(value, value)).order_by(column, _N.id)
+    return select(_N.id).where(column.between(value, value)).order_by(column.desc(), _N.id.desc())
+
+
+def _finished(chosen: Filter, status: Status) -> Ids:
+    read = select(_N.id).where(FINISHED, _N.status == status, *chosen.within(_N.finished_at))
+    if chosen.kind:  # Named twice for the same reason: only the index of kinds can then give this order.
+        read = read.where(_N.kind.in_([chosen.kind] * 2)).order_by(_N.kind)
+    return read.order_by(_N.finished_at)
 
 
 def _statuses(chosen: Filter) -> list[Status]:
@@ -133,8 +141,9 @@ def _statuses(chosen: Filter) -> list[Status]:
 def _pending(chosen: Filter) -> list[Ids]:
     if chosen.late or (chosen.status and STATUSES[chosen.status].finished):
         return []
-    waiting = select(_N.id).where(_N.priority.in_(list(map(int, Priority))), _N.next_attempt_at.is_not(None))
-    return [waiting.order_by(_N.priority, _N.next_attempt_at), _by(_N.status, Status.PROCESSING)]
+    reads = {status: _by(_N.status, status) for status in STATUSES["pending"].stored}
+    reads[Status.FAILED] = select(_N.id).where(AWAITS_RETRY).order_by(_N.id.desc())
+    return [reads[status] for status in STATUSES[chosen.status or "pending"].stored]
 
 
 def _recent() -> Ids:
@@ -175,9 +184,9 @@ def _bounds(chosen: Filter, matches: Condition) -> list[Condition]:
     """Many match, so a page soon fills: but only between the first and the last of them."""
     found: list[Condition] = []
     for column, value in _equalities(chosen)[:1]:
-        oldest = _by(column, value).limit(1)
-        newest = oldest.order_by(None).order_by(column.desc(), _N.id.desc())
-        found += [column == value, _N.id >= db.session.scalar(oldest), _N.id <= db.session.scalar(newest)]
+        last = _by(column, value).limit(1)
+        first = last.order_by(None).order_by(column, _N.id)
+        found += [column == value, _between([db.session.scalar(first), db.session.scalar(last)])]
     if chosen.status == "pending":
         found.append(_between(_ends(_pending(chosen))))
     elif _statuses(chosen) and (chosen.since or chosen.before or chosen.kind or chosen.subject):

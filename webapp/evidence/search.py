@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from email.utils import parseaddr
 from typing import Any, NamedTuple
 
-from sqlalchemy import select, union_all
+from sqlalchemy import func, select, union_all
 
 from webapp.accounts.permissions import Actor
 from webapp.cases.models import Case
@@ -67,12 +67,12 @@ def search(text: str, actor: Actor) -> Results:
 
 
 def named(model: Any, text: str, *columns: Any, most: int = SHOWN) -> Some:
-    """Whole matches come first, then the newest."""
-    columns = (model.ref, *columns)
-    parts = select(model.id, *columns).where(contains(text, *columns)).limit(CANDIDATES)
-    rows = list(db.session.execute(parts))
+    """By a whole reference or a part of a column. Whole matches come first."""
+    query = select(model.id, model.ref, *columns)
+    is_ref = (func.length(model.ref) == len(text)) & contains(text, model.ref)
+    rows = list(db.session.execute(query.where(is_ref | contains(text, *columns)).limit(CANDIDATES)))
     if len(rows) == CANDIDATES:
-        rows += db.session.execute(select(model.id, *columns).where(model.ref.in_([text, text.lower()])))
+        rows += db.session.execute(query.where(model.ref.in_([text, text.lower(), text.upper()])))
     wanted = text.casefold()
     rows.sort(key=lambda row: (all((value or "").casefold() != wanted for value in row[1:]), -row.id))
     ids = list(dict.fromkeys(row.id for row in rows))

@@ -36,6 +36,10 @@ class Priority(IntEnum):
     SCHEDULED = 3
 
 
+# As text, since SQLite uses a partial index only for a query that spells out its condition.
+AWAITS_RETRY = text("status = 'failed' AND finished_at IS NULL")
+
+
 def _index_where_set(*columns: str, column: str, unique: bool = False) -> Index:
     """Most rows leave this column empty, and cost the index nothing."""
     where = text(f"{column} IS NOT NULL")
@@ -59,6 +63,7 @@ class Notification(Base):
         _index_where_set("copy_of_id", column="copy_of_id"),
         _index_where_set("topic", "id", column="topic"),
         _index_where_set("cause", "id", column="cause"),
+        Index("ix_notifications_retrying", "status", "id", sqlite_where=AWAITS_RETRY, postgresql_where=AWAITS_RETRY),
         _index_of_finished("status", "finished_at", "due_at"),
         _index_of_finished("kind", "status", "finished_at"),
         Index(None, "recipient", "id"),
