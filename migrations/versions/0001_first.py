@@ -203,6 +203,14 @@ def _tables() -> None:
         postgresql_where=sa.text("resend_of_id IS NOT NULL"),
     )
     op.create_index(
+        "ix_notifications_retrying",
+        "notifications",
+        ["status", "id"],
+        unique=False,
+        sqlite_where=sa.text("status = 'failed' AND finished_at IS NULL"),
+        postgresql_where=sa.text("status = 'failed' AND finished_at IS NULL"),
+    )
+    op.create_index(
         op.f("ix_notifications_status_finished_at_due_at"),
         "notifications",
         ["status", "finished_at", "due_at"],
