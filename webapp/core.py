@@ -20,7 +20,7 @@ _DECLARING = (
     "evidence.bulk",
     "evidence.signing",
     "notices.trial",
-    "outbox.leases",
+    "outbox.sending.leases",
     "records.case_items",
     "records.cases",
     "records.deferred",

@@ -8,9 +8,9 @@ from tests.support.processes import database_away, on_postgresql
 from tests.support.records import crowd, notices_to
 from tests.support.services import wait_until
 from tests.support.smtp import Session
-from webapp.outbox import feed
-from webapp.outbox.ledger import Ledger
-from webapp.outbox.marks import Marks
+from webapp.outbox.sending import feed
+from webapp.outbox.sending.ledger import Ledger
+from webapp.outbox.sending.marks import Marks
 
 pytestmark = on_postgresql
 LEDGER_WAITS = "results wait for it"

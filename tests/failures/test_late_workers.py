@@ -3,8 +3,8 @@ from tests.support.records import crowd, edit, notices_to
 from tests.support.services import wait_until
 from tests.support.smtp import SmtpServer
 from webapp.db import db
-from webapp.outbox import feed
 from webapp.outbox.models import Notification
+from webapp.outbox.sending import feed
 
 
 def stuck_with_two_marked(office):

@@ -2,7 +2,7 @@ from tests.support.outbox import at_once, copies, outcomes, statuses
 from tests.support.records import notices_to
 from webapp import clock, settings
 from webapp.outbox import recovery
-from webapp.outbox.ledger import Ledger
+from webapp.outbox.sending.ledger import Ledger
 
 
 def send_and_die_before_the_record(office, monkeypatch):

@@ -3,7 +3,7 @@ from tests.support.outbox import outcomes
 from tests.support.records import booking, notices_to
 from webapp import clock
 from webapp.db import db
-from webapp.outbox import entries
+from webapp.outbox import notes
 
 
 def page_of(office, client, **wanted):
@@ -38,7 +38,7 @@ def test_waiting_mail_says_why(office, sign_in):
 def test_a_later_bounce_is_said_first_and_can_be_listed(office, sign_in):
     office.apply(*notices_to("zoe", "amir"))
     office.drain()
-    entries.note(office.only(to="zoe@example.org")["id"], "bounce", "Bounced: no such user", clock.now())
+    notes.add(office.only(to="zoe@example.org")["id"], "bounce", "Bounced: no such user", clock.now())
     db.session.commit()
     client = sign_in()
     assert verdict(page_of(office, client, to="zoe@example.org")).startswith("Sent, but it bounced later")

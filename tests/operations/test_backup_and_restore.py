@@ -19,8 +19,9 @@ from webapp.config import Config
 from webapp.db import Base, db, schema
 from webapp.jobs.models import Heartbeat
 from webapp.operations import archive, restore, tables
-from webapp.outbox import gate, leases
+from webapp.outbox import gate
 from webapp.outbox.models import Notification, StoredMessage
+from webapp.outbox.sending import leases
 from webapp.people.models import Person
 
 SAMPLES = {

@@ -7,9 +7,10 @@ from webapp import records
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db
 from webapp.jobs import tick
-from webapp.outbox import compose, drafts, parcels
+from webapp.outbox import compose, drafts
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import KINDS
+from webapp.outbox.sending import parcels
 
 
 def draft(**more):

@@ -14,7 +14,8 @@ from webapp.db import Base, db
 from webapp.imports import uploads
 from webapp.imports.options import Options
 from webapp.mail.reading import read_message
-from webapp.outbox import blocks, catalogue, courier
+from webapp.outbox import blocks, catalogue
+from webapp.outbox.sending import courier
 from webapp.people.models import Person
 
 ZOE = person(name="Zoë Quillfeather", email="zq.private@example.org")

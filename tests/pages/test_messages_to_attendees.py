@@ -7,7 +7,7 @@ from tests.support.outbox import copies, statuses
 from tests.support.records import booking, crowd, edit, person, registration
 from webapp.errors import Refused
 from webapp.events.models import Event
-from webapp.outbox import courier
+from webapp.outbox.sending import courier
 from webapp.records import event_messages
 
 TYPED = {"subject": "Parking", "text": "Use the north gate."}

@@ -11,7 +11,7 @@ from webapp.cases.models import Activity, Case, CaseTask, Digest, DigestLine, Do
 from webapp.db import db
 from webapp.db.bulk import among
 from webapp.erasure.traces import Traces
-from webapp.outbox import entries
+from webapp.outbox import notes
 from webapp.outbox.models import Notification, StoredMessage
 
 _N = Notification
@@ -58,4 +58,4 @@ def _drop_copies(ids: Collection[int], now: datetime) -> None:
     db.session.execute(delete(_N).where(among(_N.copy_of_id, ids)))
     removal = delete(StoredMessage).where(among(StoredMessage.notification_id, ids))
     for notification_id in set(db.session.scalars(removal.returning(StoredMessage.notification_id))):
-        entries.note(notification_id, "erased", _REMOVED, now)
+        notes.add(notification_id, "erased", _REMOVED, now)

@@ -14,9 +14,9 @@ from webapp.db import db
 from webapp.jobs import run_log, window
 from webapp.jobs.models import Run, Task, the_task
 from webapp.outbox import catalogue, claims, recovery, retention
-from webapp.outbox.courier import Courier
 from webapp.outbox.models import Priority
-from webapp.outbox.parcels import Tally
+from webapp.outbox.sending.courier import Courier
+from webapp.outbox.sending.parcels import Tally
 from webapp.settings import Site
 
 log = logging.getLogger(__name__)

@@ -11,9 +11,9 @@ from webapp.db import db
 from webapp.jobs import chores, runs
 from webapp.jobs.models import Run
 from webapp.outbox import claims, gate
-from webapp.outbox.courier import Courier
 from webapp.outbox.models import Priority
-from webapp.outbox.parcels import Tally
+from webapp.outbox.sending.courier import Courier
+from webapp.outbox.sending.parcels import Tally
 
 
 def new_courier() -> Courier:

@@ -8,9 +8,9 @@ from webapp import settings
 from webapp.jobs import chores, queues, runs
 from webapp.jobs.runs import Part, Running
 from webapp.outbox.claims import Selection
-from webapp.outbox.courier import Courier
 from webapp.outbox.models import Priority
-from webapp.outbox.parcels import Tally
+from webapp.outbox.sending.courier import Courier
+from webapp.outbox.sending.parcels import Tally
 
 COURIER = "postbook.courier"
 _SLICE_SECONDS = 10  # Then other jobs get their turn, and what is left is taken up again.

@@ -23,7 +23,7 @@ from webapp.jobs import outages, queues, schedule, status, work
 from webapp.jobs.models import Heartbeat
 from webapp.jobs.rq_worker import WorkerThread
 from webapp.jobs.waker import Waker
-from webapp.outbox.courier import Courier
+from webapp.outbox.sending.courier import Courier
 
 log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.5

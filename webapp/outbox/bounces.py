@@ -9,7 +9,7 @@ from webapp.db import db
 from webapp.mail.delivery import Cause
 from webapp.mail.message import wire_address
 from webapp.mail.reports import Kind, Recipient, read_report
-from webapp.outbox import blocks, entries, message_ids
+from webapp.outbox import blocks, message_ids, notes
 from webapp.outbox.models import Note, Notification, Status
 
 NOTE_KINDS = {Kind.BOUNCE: "bounce", Kind.COMPLAINT: "complaint", Kind.DELAYED: "delay"}
@@ -60,7 +60,7 @@ def _record(recipient: Recipient, mail: Notification, accepted: Accepted) -> Non
     earlier = db.session.scalars(select(Note.text).where(Note.notification_id == noted_on.id)).all()
     if text in earlier or (len(earlier) >= MOST_NOTES and (not suppresses or _is_suppressed(address))):
         return
-    entries.note(noted_on.id, NOTE_KINDS[recipient.kind], text, clock.now())
+    notes.add(noted_on.id, NOTE_KINDS[recipient.kind], text, clock.now())
     accepted.noted += 1
     if noted_on is not mail:
         noted_on.reason = text  # All that is shown of a BCC copy is its status and reason.

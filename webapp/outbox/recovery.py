@@ -6,11 +6,12 @@ from sqlalchemy import and_, or_, select
 
 from webapp.db import db
 from webapp.mail.delivery import Cause, Result, Verdict
-from webapp.outbox import entries, leases
+from webapp.outbox import notes
 from webapp.outbox.claims import MAIL_COLUMNS
 from webapp.outbox.kinds import Mail
 from webapp.outbox.models import Notification, Status, StoredMessage
-from webapp.outbox.parcels import Ending, Parcel, Tally
+from webapp.outbox.sending import entries, leases
+from webapp.outbox.sending.parcels import Ending, Parcel, Tally
 from webapp.settings import Site
 
 _ON_THE_WIRE = Result(
@@ -35,7 +36,7 @@ def recover(site: Site, now: datetime) -> int:
     recovered = entries.record(endings, now)
     for ending in endings:
         if ending.how is None and ending.parcel.mail.id in recovered:
-            entries.note(ending.parcel.mail.id, "interrupted", _INTERRUPTED, now)
+            notes.add(ending.parcel.mail.id, "interrupted", _INTERRUPTED, now)
     db.session.commit()
     return len(recovered)
 

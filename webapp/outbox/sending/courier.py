@@ -11,13 +11,14 @@ from flask import Flask
 
 from webapp import clock, settings
 from webapp.db import AnyRow, db, lock_row
-from webapp.outbox import claims, entries, gate, leases
+from webapp.outbox import claims, gate
 from webapp.outbox.claims import Selection
 from webapp.outbox.kinds import KINDS
-from webapp.outbox.lanes import Lanes
-from webapp.outbox.ledger import counted_as
-from webapp.outbox.parcels import Tally, pack
-from webapp.outbox.probe import probe_connection
+from webapp.outbox.sending import entries, leases
+from webapp.outbox.sending.lanes import Lanes
+from webapp.outbox.sending.ledger import counted_as
+from webapp.outbox.sending.parcels import Tally, pack
+from webapp.outbox.sending.probe import probe_connection
 from webapp.settings import Site
 
 _PATIENCE_SECONDS = 20.0  # For a free connection, before the mail is left for later.

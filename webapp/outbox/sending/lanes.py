@@ -12,12 +12,12 @@ from flask import Flask
 from webapp.mail.connection import Connection
 from webapp.mail.delivery import ConnectFailed, Result
 from webapp.mail.server import MailServer
-from webapp.outbox import leases
-from webapp.outbox.feed import Feed
-from webapp.outbox.ledger import Ledger
-from webapp.outbox.marks import Marks
-from webapp.outbox.parcels import Parcel
-from webapp.outbox.tray import Tray
+from webapp.outbox.sending import leases
+from webapp.outbox.sending.feed import Feed
+from webapp.outbox.sending.ledger import Ledger
+from webapp.outbox.sending.marks import Marks
+from webapp.outbox.sending.parcels import Parcel
+from webapp.outbox.sending.tray import Tray
 
 log = logging.getLogger(__name__)
 MOST_LANES = 8  # About what one Python process can keep busy. More load wants more workers.

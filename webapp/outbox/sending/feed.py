@@ -16,9 +16,9 @@ from webapp.mail.transfer import send_all
 from webapp.outbox import gate
 from webapp.outbox.checks import check
 from webapp.outbox.kinds import Letter
-from webapp.outbox.marks import Marks
-from webapp.outbox.parcels import Ending, Parcel
-from webapp.outbox.tray import Tray
+from webapp.outbox.sending.marks import Marks
+from webapp.outbox.sending.parcels import Ending, Parcel
+from webapp.outbox.sending.tray import Tray
 
 log = logging.getLogger(__name__)
 _FRESH_SECONDS = 1.0  # A check older than this is made again.

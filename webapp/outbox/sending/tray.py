@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from webapp.outbox.models import Priority
-from webapp.outbox.parcels import Parcel
+from webapp.outbox.sending.parcels import Parcel
 
 _SECONDS_AHEAD = 0.25
 _LARGEST_LOAD = 200

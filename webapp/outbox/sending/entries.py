@@ -10,10 +10,10 @@ from sqlalchemy import Text, bindparam, delete, select, tuple_, update
 from webapp.db import db
 from webapp.db.bulk import among_parameter, as_parameter, insert_many
 from webapp.mail.delivery import Cause, Result, Verdict
-from webapp.outbox import bcc, blocks, drafts, gate, states
+from webapp.outbox import bcc, blocks, drafts, gate, notes, states
 from webapp.outbox.kinds import KINDS, Mail, Stop, standard_policy
-from webapp.outbox.models import Attempt, Note, Notification, Outcome, Priority, StoredMessage
-from webapp.outbox.parcels import Ending, Parcel
+from webapp.outbox.models import Attempt, Notification, Outcome, Priority, StoredMessage
+from webapp.outbox.sending.parcels import Ending, Parcel
 
 _N = Notification.__table__.c
 _WRITE = (
@@ -43,10 +43,6 @@ def record(endings: Sequence[Ending], now: datetime) -> set[int]:
         db.session.execute(delete(StoredMessage).where(stored.in_(unsent)))
     drafts.add(_copies(endings, written), Priority.FAN_OUT)
     return written
-
-
-def note(notification_id: int, kind: str, text: str, now: datetime) -> None:
-    insert_many(Note, [{"notification_id": notification_id, "at": now, "kind": kind, "text": text}])
 
 
 def _write(changes: Iterable[tuple[Mail, states.Columns]]) -> set[int]:
@@ -95,7 +91,7 @@ def _follow_up(ending: Ending, result: Result, now: datetime) -> None:
     elif parcel.is_probe:
         gate.resume()
     if result.verdict == Verdict.ACCEPTED and mail.unconfirmed:
-        note(mail.id, "two copies", TWO_COPIES, now)
+        notes.add(mail.id, "two copies", TWO_COPIES, now)
     if result.verdict == Verdict.PERMANENT and result.cause == Cause.UNKNOWN_MAILBOX and not mail.copy_of_id:
         blocks.block(parcel.address, blocks.Scope.SUPPRESSED, result.detail, mail.id)
 
@@ -115,4 +111,6 @@ def _note_late(mail: Mail, result: Result, now: datetime) -> None:
     if db.session.scalar(same.where(Attempt.outcome == outcome)) or not db.session.get(Notification, mail.id):
         return
     what = "accepted by the server" if outcome == Outcome.SENT else outcome
-    note(mail.id, "late result", f"A worker that no longer held this mail reported it {what}: {result.detail}", now)
+    notes.add(
+        mail.id, "late result", f"A worker that no longer held this mail reported it {what}: {result.detail}", now
+    )

@@ -11,10 +11,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from webapp import clock
 from webapp.db import db
 from webapp.mail.delivery import Result, Verdict
-from webapp.outbox import entries, leases
 from webapp.outbox.kinds import Stop
-from webapp.outbox.parcels import Ending
-from webapp.outbox.writer import GroupWriter
+from webapp.outbox.sending import entries, leases
+from webapp.outbox.sending.parcels import Ending
+from webapp.outbox.sending.writer import GroupWriter
 
 _GATHER_SECONDS = 0.05
 # An ending to record, an event to set once all before it is committed, or any other write.

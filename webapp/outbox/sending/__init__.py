@@ -1,0 +1,1 @@
+"""From a due row to the mail server and back. `courier` is the way in."""
