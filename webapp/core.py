@@ -13,6 +13,7 @@ from webapp.settings.store import SettingsRow
 
 # Importing these declares their tables, kinds of notification, types of record and chores.
 _DECLARING = (
+    "accounts.api_tokens",
     "accounts.password_links",
     "accounts.throttle",
     "cases.kinds",

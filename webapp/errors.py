@@ -14,5 +14,9 @@ class Refused(Exception):
         return ": ".join(part for part in (self.where, self.field, self.message) if part)
 
 
+class Unknown(Refused):
+    """What was asked for does not exist."""
+
+
 class Forbidden(Refused):
     """The actor lacks a permission."""

@@ -25,6 +25,7 @@ COMMANDS = (
     "resume",
     "serve",
     "tick",
+    "token",
     "user",
     "verify",
     "worker",

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from typing import TypeVar
 
 import click
 from sqlalchemy import func, select
@@ -10,7 +9,8 @@ from sqlalchemy import func, select
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cases.models import Case
 from webapp.cli.context import opened
-from webapp.db import Referenced, db
+from webapp.db import db
+from webapp.db.search import by_ref
 from webapp.errors import Refused
 from webapp.events.models import Event
 from webapp.evidence import why_case, why_event, why_kept, why_mail
@@ -18,7 +18,6 @@ from webapp.evidence.why_answer import Answer, Asking
 from webapp.outbox.models import Notification
 from webapp.people.models import Person
 
-R = TypeVar("R", bound=Referenced)
 _ID = click.IntRange(1, 2**63 - 1)
 
 
@@ -46,9 +45,9 @@ def command(
     with opened():
         asking = Asking(COMMAND_LINE)
         if person and event:
-            found = why_event.explain(_named(Event, event), _person(person), asking)
+            found = why_event.explain(by_ref(Event, event), _person(person), asking)
         elif case:
-            found = why_case.explain(_named(Case, case), asking, before)
+            found = why_case.explain(by_ref(Case, case), asking, before)
         elif notification:
             if not (mail := db.session.get(Notification, notification)):
                 raise Refused(f"there is no notification {notification}, or it has been purged")
@@ -59,15 +58,9 @@ def command(
             print("".join(char if char.isprintable() else " " for char in line))
 
 
-def _named(model: type[R], ref: str) -> R:
-    if found := db.session.scalar(select(model).where(model.ref == ref)):
-        return found
-    raise Refused(f"there is no {model.__name__.lower()} with the ref {ref!r}")
-
-
 def _person(text: str) -> Person:
     if "@" not in text or db.session.scalar(select(Person.id).where(Person.ref == text)):
-        return _named(Person, text)
+        return by_ref(Person, text)
     found = db.session.scalars(select(Person).where(func.lower(Person.email) == func.lower(text)).limit(10)).all()
     if len(found) > 1:
         raise Refused(f"several people have the address {text}; give a ref: {', '.join(one.ref for one in found)}")

@@ -1,13 +1,21 @@
-"""Finding text, whatever its case, on both databases."""
+"""Finding a thing by its ref, and text whatever its case, on both databases."""
 
 import re
-from typing import Any
+from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, SQLColumnExpression, Text, func, or_, true
+from sqlalchemy import ColumnElement, SQLColumnExpression, Text, func, or_, select, true
 
-from webapp.db.base import db
+from webapp.db.base import Referenced, db
+from webapp.errors import Unknown
 
+R = TypeVar("R", bound=Referenced)
 _LONGEST = 500
+
+
+def by_ref(model: type[R], ref: str) -> R:
+    if found := db.session.scalar(select(model).where(model.ref == ref)):
+        return found
+    raise Unknown(f"there is no {model.__name__.lower()} with the ref {ref!r}")
 
 
 def contains(text: str, *columns: SQLColumnExpression[Any]) -> ColumnElement[bool]:

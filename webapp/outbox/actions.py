@@ -18,7 +18,7 @@ _DOUBLE_CLICK = timedelta(seconds=5)
 
 def retry(notification: Notification, by: str, attempts_seen: int | None = None) -> list[int]:
     """`attempts_seen` is how many attempts the asker saw: with it, or within a moment, asking twice does it once."""
-    now = _lock(notification)
+    now = lock(notification)
     if attempts_seen is None:
         asked = select(Note.id).where(Note.notification_id == notification.id, Note.kind == "retry")
         repeated = db.session.scalar(asked.where(Note.at > now - _DOUBLE_CLICK).limit(1)) is not None
@@ -45,7 +45,7 @@ def retry_many(ids: Sequence[int], by: str) -> list[int]:
 
 def resend(original: Notification, by: str, resends_seen: int | None = None) -> Notification:
     """The new notification; or, when asked twice, the one that the first asking made."""
-    now = _lock(original)
+    now = lock(original)
     earlier = resends_of(original)
     if resends_seen is None:
         repeated = bool(earlier) and earlier[-1].created_at > now - _DOUBLE_CLICK
@@ -63,6 +63,17 @@ def resend(original: Notification, by: str, resends_seen: int | None = None) -> 
     return resends_of(original)[-1]
 
 
+def cancel(notification: Notification, by: str) -> bool:
+    """False if it was cancelled already."""
+    lock(notification)
+    if notification.status == Status.CANCELLED:
+        return False
+    if not cancel_many([notification.id], by):
+        raise Refused("It is on its way or has finished, so it cannot be cancelled.")
+    audit.record(by, "mail cancelled", f"Notification {notification.id}", about=notification.topic)
+    return True
+
+
 def cancel_many(ids: Sequence[int], by: str) -> list[int]:
     """Their hashes are kept, or the next change to an event would quietly plan its reminders again."""
     return drafts.withdraw(ids, Stop(f"Cancelled by {by}.", cause="cancelled by hand"), free_key=False)
@@ -73,7 +84,7 @@ def resends_of(original: Notification) -> list[Notification]:
     return list(db.session.scalars(query))
 
 
-def _lock(notification: Notification) -> datetime:
+def lock(notification: Notification) -> datetime:
     """Two clicks then take turns, and the second sees what the first did. Workers too lock the row before the gate."""
     table = Notification.__table__.c
     db.session.execute(update(table.id.table).where(table.id == notification.id).values(reason=table.reason))

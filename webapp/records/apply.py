@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from math import inf
+from time import monotonic
 
 from webapp.accounts.permissions import Actor
 from webapp.db import db, lock_row
@@ -20,16 +22,21 @@ MOST_ERRORS = 100
 _CHUNK = 1000
 
 
-def apply(records: Iterable[Placed], actor: Actor, *, notify: bool = True, in_page: bool = False) -> Report:
-    with changing(actor, notify=notify, in_page=in_page) as change:
+def apply(
+    records: Iterable[Placed], actor: Actor, *, notify: bool = True, in_page: bool = False, seconds: float = inf
+) -> Report:
+    """Past `seconds`, waiting for its turn included, it raises TimeoutError and changes nothing."""
+    with changing(actor, notify=notify, in_page=in_page, seconds=seconds) as change:
         apply_to(change, records)
     return change.report
 
 
-def preview(records: Iterable[Placed], actor: Actor, *, notify: bool = True, in_page: bool = False) -> Report:
+def preview(
+    records: Iterable[Placed], actor: Actor, *, notify: bool = True, in_page: bool = False, seconds: float = inf
+) -> Report:
     """What `apply` would do, with every error rather than the first. It really does it, and rolls it back."""
     try:
-        change = _begin(actor, notify, in_page)
+        change = _begin(actor, notify, in_page, seconds)
         apply_to(change, records, on_error=change.report.errors.append)
         if not change.report.errors:
             _finish(change)
@@ -39,10 +46,10 @@ def preview(records: Iterable[Placed], actor: Actor, *, notify: bool = True, in_
 
 
 @contextmanager
-def changing(actor: Actor, *, notify: bool = True, in_page: bool = False) -> Iterator[Change]:
+def changing(actor: Actor, *, notify: bool = True, in_page: bool = False, seconds: float = inf) -> Iterator[Change]:
     """A transaction that writes a change together with its mail, and wakes the workers once it is committed."""
     try:
-        change = _begin(actor, notify, in_page)
+        change = _begin(actor, notify, in_page, seconds)
         yield change
         _finish(change)
         db.session.commit()
@@ -57,6 +64,7 @@ def apply_to(change: Change, records: Iterable[Placed], on_error: Callable[[Refu
         parsed = [(where, _parsed(data, change.actor)) for where, data in chunk]
         _preload([record for _, record in parsed if isinstance(record, Record)], change)
         for where, record in parsed:
+            _keep_time(change)
             if problem := _apply_one(record, change):
                 problem.where = problem.where or where
                 if not on_error:
@@ -73,11 +81,12 @@ def numbered(*records: object) -> list[Placed]:
     return [(f"record {number}" if len(records) > 1 else None, data) for number, data in enumerate(records, 1)]
 
 
-def _begin(actor: Actor, notify: bool, in_page: bool) -> Change:
+def _begin(actor: Actor, notify: bool, in_page: bool, seconds: float) -> Change:
+    deadline = monotonic() + seconds
     # Changes take turns. Otherwise a booking and a move of its event could each miss the other's reminders.
     lock_row(SettingsRow)
     db.session.expire_all()
-    return Change(actor, notify=notify, in_page=in_page)
+    return Change(actor, notify=notify, in_page=in_page, deadline=deadline)
 
 
 def _parsed(data: object, actor: Actor) -> Record | Refused:
@@ -114,6 +123,12 @@ def _finish(change: Change) -> None:
     change.flush()
     fan_out.replan(change)
     change.record_withheld()
+    _keep_time(change)
+
+
+def _keep_time(change: Change) -> None:
+    if monotonic() > change.deadline:
+        raise TimeoutError
 
 
 def _wake(change: Change) -> None:

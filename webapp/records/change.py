@@ -46,9 +46,10 @@ class Report:
 
 
 class Change:
-    def __init__(self, actor: Actor, *, notify: bool, in_page: bool) -> None:
+    def __init__(self, actor: Actor, *, notify: bool, in_page: bool, deadline: float) -> None:
         self.actor, self.notify = actor, notify
         self.in_page = in_page  # Someone is waiting, so a large fan-out is left to a worker.
+        self.deadline = deadline  # On the monotonic clock.
         self.now = clock.now()
         self.settings = settings.current()
         self.settings_saved = False

@@ -5,6 +5,7 @@ from pkgutil import iter_modules
 
 from flask import Flask
 
+from webapp import api
 from webapp.config import Config
 from webapp.core import create_core
 from webapp.web import access, client, display, errors, headers, intake, navigation
@@ -18,5 +19,6 @@ def create_app(config: Config) -> Flask:
     for feature in iter_modules(__path__):
         if feature.ispkg:
             app.register_blueprint(import_module(f"{__name__}.{feature.name}.views").blueprint)
+    access.register_sessionless(app, api.blueprint)
     navigation.install(app)
     return app

@@ -5,13 +5,12 @@ from typing import Any
 from flask import abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue, RouteCallable
 
-from webapp import audit
 from webapp.db import db
 from webapp.errors import Refused
 from webapp.evidence import bulk, filters, lookup, visibility
 from webapp.jobs import queues
 from webapp.outbox import actions
-from webapp.outbox.models import Notification, Status
+from webapp.outbox.models import Notification
 from webapp.web.access import actor, may_open
 from webapp.web.display import plural, sentence, viewer_zone
 
@@ -40,11 +39,11 @@ def resend(notification_id: int) -> ResponseReturnValue:
 
 def cancel(notification_id: int) -> ResponseReturnValue:
     mail = _mail(notification_id)
-    if actions.cancel_many([mail.id], actor().name):
-        audit.record(actor().name, "mail cancelled", f"Notification {mail.id}", about=mail.topic)
+    try:
+        actions.cancel(mail, actor().name)
+    except Refused as refusal:
+        return _refused(mail, refusal)
     db.session.commit()
-    if mail.status != Status.CANCELLED:
-        return _refused(mail, Refused("it is on its way or has finished, so it cannot be cancelled"))
     return _show(mail, "It will not be sent.")
 
 

@@ -2,14 +2,14 @@
 
 from flask import Response, abort, render_template
 from flask.typing import RouteCallable
-from sqlalchemy import select
 
 from webapp import clock
 from webapp.db import db
 from webapp.evidence import visibility
+from webapp.evidence.stored import message_of
 from webapp.mail.reading import read_message
 from webapp.outbox import actions, gate
-from webapp.outbox.models import Attempt, Notification, StoredMessage
+from webapp.outbox.models import Notification, StoredMessage
 from webapp.web.access import actor
 from webapp.web.display import site
 from webapp.web.intake import id_arg
@@ -23,7 +23,7 @@ _FRAMED = (
 
 def show(notification_id: int) -> str:
     mail, now = db.get_or_404(Notification, notification_id), clock.now()
-    number, stored = _stored(mail) if visibility.may_read(actor(), mail) else (None, None)
+    number, stored = message_of(mail, id_arg("attempt")) if visibility.may_read(actor(), mail) else (None, None)
     due = mail.next_attempt_at is not None and mail.next_attempt_at <= now
     return render_template(
         "history/show.html",
@@ -53,16 +53,7 @@ def eml(notification_id: int) -> Response:
 def _required(notification_id: int) -> StoredMessage:
     mail = db.get_or_404(Notification, notification_id)
     visibility.require(actor(), mail)
-    return _stored(mail)[1] or abort(404, "No message is stored for this notification.")
-
-
-def _stored(mail: Notification) -> tuple[int | None, StoredMessage | None]:
-    """The message of the attempt that the address names, else of the last one that has any; and its number."""
-    held = set(db.session.scalars(select(StoredMessage.claim).where(StoredMessage.notification_id == mail.id)))
-    attempts: dict[int, Attempt] = {n: one for n, one in enumerate(mail.attempts, 1) if one.claim in held}
-    if (number := id_arg("attempt") or max(attempts, default=0)) not in attempts:
-        return None, None
-    return number, db.session.get(StoredMessage, (mail.id, attempts[number].claim))
+    return message_of(mail, id_arg("attempt"))[1] or abort(404, "No message is stored for this notification.")
 
 
 ROUTES: dict[str, RouteCallable] = {

@@ -1,0 +1,92 @@
+"""Records and bounces: what other systems send in."""
+
+from codecs import BOM_UTF8
+
+from flask import Response, abort
+from pydantic import Field
+from pydantic_core import from_json
+from sqlalchemy.exc import OperationalError
+from werkzeug.exceptions import ServiceUnavailable
+
+from webapp import records
+from webapp.accounts.permissions import Actor
+from webapp.api import intake
+from webapp.api.intake import Query
+from webapp.api.operations import JSON, MAIL, Operation, as_json
+from webapp.api.shapes import Applied, Noted, Problem
+from webapp.db import waiting
+from webapp.errors import Forbidden, Refused
+from webapp.mail.report_parts import LARGEST_REPORT
+from webapp.outbox import bounces
+from webapp.records.base import TYPES
+
+MOST_BYTES = 32 * 2**20  # Room for a document of 20 MB in base64, with line breaks.
+MOST_RECORDS = 10_000
+MOST_VALUES = 1_000_000
+MOST_SECONDS = 20.0  # Heroku's router gives up after 30.
+
+
+class How(Query):
+    notify: bool = Field(True, description="With `false` it causes no immediate mail. Reminders are still planned.")
+    preview: bool = Field(False, description="With `true` it answers as it would, and changes nothing.")
+
+
+_TOO_MUCH = f"More than {MOST_BYTES // 2**20} MB, {MOST_RECORDS:,} records or {MOST_VALUES:,} values."
+
+
+@Operation("POST", "/records", (), Applied, How, JSON, {413: _TOO_MUCH})
+def apply_records(actor: Actor, how: How) -> Applied | Response:
+    """Create or update things, all or none.
+
+    A field that is left out keeps its value, and the same record twice changes nothing. Each type of record needs
+    its own permission.
+    """
+    placed = [(f"record {number}", data) for number, data in enumerate(_listed(intake.body(MOST_BYTES)), 1)]
+    for where, data in placed:
+        _require_permission(actor, where, data)
+    act = records.preview if how.preview else records.apply
+    try:
+        waiting.limit_statements(MOST_SECONDS)
+        report = act(placed, actor, notify=how.notify, in_page=True, seconds=MOST_SECONDS)
+    except (TimeoutError, OperationalError) as error:
+        if isinstance(error, OperationalError) and not waiting.ran_out(error):
+            raise
+        problem = f"this took more than {MOST_SECONDS:g} seconds, so nothing was changed; try again, or send fewer"
+        raise ServiceUnavailable(problem, retry_after=10) from None
+    if problems := [Problem.of(error) for error in report.errors]:
+        return as_json(problems[0].model_copy(update={"errors": problems}), 400)
+    return Applied.model_validate(report)
+
+
+@Operation("POST", "/bounces", ("resend",), Noted, takes=MAIL, refusals={413: "The report is too large."})
+def accept_bounce(_actor: Actor, _query: Query) -> Noted:
+    """Record a bounce, delay or complaint.
+
+    The body is the whole report, as it was received. The same report twice changes nothing.
+    """
+    return Noted.model_validate(bounces.accept(intake.body(LARGEST_REPORT)))
+
+
+def _listed(body: bytes) -> list[object]:
+    # Counted before parsing, in which a body of nothing but {} would grow to twenty times its size.
+    if len(body) > MOST_VALUES and sum(map(body.count, b",[{")) > MOST_VALUES:
+        abort(413, f"the body may hold at most {MOST_VALUES:,} commas and opening brackets")
+    try:
+        data = from_json(body.removeprefix(BOM_UTF8), allow_inf_nan=False)
+    except ValueError as error:
+        problem = "is nested more than 200 deep" if "recursion limit" in str(error) else f"is not JSON ({error})"
+        raise Refused(f"the body {problem}") from None
+    if not isinstance(data, list):
+        raise Refused("the body must be a JSON list of records; put a single one in [ ] too")
+    if len(data) > MOST_RECORDS:
+        abort(413, f"a call may hold at most {MOST_RECORDS:,} records, and this has {len(data):,}")
+    return data
+
+
+def _require_permission(actor: Actor, where: str, data: object) -> None:
+    """Before any work, so that the answer is 403 whatever else is wrong, and in a preview too."""
+    if isinstance(data, dict) and isinstance(name := data.get("type"), str) and name in TYPES:
+        try:
+            actor.require(*TYPES[name].needs)
+        except Forbidden as refusal:
+            raise Forbidden(refusal.message, where=where) from None

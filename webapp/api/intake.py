@@ -1,0 +1,36 @@
+"""Reading a call's query string and body."""
+
+from typing import Annotated, Self
+
+from flask import abort, request
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from webapp import fields
+from webapp.errors import Refused
+
+LARGEST_ID = 2**63 - 1
+Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+
+
+class Query(BaseModel):
+    """An unknown parameter is refused: a misspelt `notify=false` must not send mail."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @classmethod
+    def read(cls) -> Self:
+        for name, values in request.args.lists():
+            if len(values) > 1:
+                raise Refused("is given more than once", field=name[:80])
+        try:
+            return cls.model_validate(request.args.to_dict())
+        except ValidationError as error:
+            raise fields.refusal(error) from None
+
+
+def body(most_bytes: int) -> bytes:
+    # One more, as a body that states no length is cut at the limit without a word.
+    request.max_content_length = most_bytes + 1
+    if (request.content_length or 0) > most_bytes or len(data := request.get_data(cache=False)) > most_bytes:
+        abort(413, f"the body may be at most {most_bytes // 2**20} MB")
+    return data

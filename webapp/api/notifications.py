@@ -1,0 +1,137 @@
+"""Reading notifications, and acting on one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from flask import Response, abort
+from pydantic import Field
+from sqlalchemy import select
+
+from webapp.accounts.permissions import Actor
+from webapp.api.intake import Count, Query
+from webapp.api.listing import Listing
+from webapp.api.operations import MAIL, Operation
+from webapp.api.shapes import Acted, NotificationWithResends, Page
+from webapp.db import db
+from webapp.errors import Refused
+from webapp.evidence import stored, visibility, why_mail
+from webapp.evidence.why_answer import Answer, Asking
+from webapp.jobs import queues
+from webapp.outbox import actions
+from webapp.outbox.export import LISTED, WITH_EVIDENCE
+from webapp.outbox.models import Notification
+
+_ONE = "/notifications/<bigint:id>"
+_MISSING = {404: "There is no such notification."}
+_NOT_NOW = _MISSING | {409: "Its status does not allow this."}
+
+
+class WhichAttempt(Query):
+    attempt: Count = Field(0, description="Counted from 1. Without it, the last attempt that has a message.")
+
+
+class AttemptsSeen(Query):
+    attempts_seen: Count | None = Field(None, description="It is retried only while it has this many attempts.")
+
+
+class ResendsSeen(Query):
+    resends_seen: Count = Field(0, description="It is resent only while it has no more resends than this.")
+
+
+@Operation("GET", "/notifications", ("history",), Page, Listing, refusals={404: "A ref names nothing."})
+def list_notifications(actor: Actor, wanted: Listing) -> dict[str, Any]:
+    """List notifications with their attempts, a page at a time."""
+    newest, key = wanted.order == "newest", Notification.id
+    query = select(Notification).where(*wanted.conditions(actor)).order_by(key.desc() if newest else key)
+    if wanted.cursor:
+        query = query.where(key < wanted.cursor if newest else key > wanted.cursor)
+    rows = db.session.scalars(query.options(*WITH_EVIDENCE).limit(wanted.limit + 1)).all()
+    page = rows[: wanted.limit]
+    return {
+        "notifications": [visibility.as_data(actor, mail) for mail in page],
+        "next_cursor": page[-1].id if len(rows) > len(page) else None,
+    }
+
+
+@Operation("GET", _ONE, ("history",), NotificationWithResends, refusals=_MISSING)
+def get_notification(actor: Actor, _query: Query, id: int) -> dict[str, Any]:
+    """Read one notification with its attempts."""
+    mail = _found(id)
+    return visibility.as_data(actor, mail) | {"resends": [again.id for again in actions.resends_of(mail)]}
+
+
+@Operation("GET", f"{_ONE}/mail.eml", ("history",), bytes, WhichAttempt, refusals={404: "No such message is stored."})
+def get_message(actor: Actor, which: WhichAttempt, id: int) -> Response:
+    """Download the mail as it was sent, with personal links blanked."""
+    _, message = stored.message_of(_readable(actor, id), which.attempt)
+    if not message:
+        abort(404, "no such message is stored for this notification")
+    disposition = f"attachment; filename=notification-{id}.eml"
+    return Response(message.data, headers={"Content-Disposition": disposition}, content_type=MAIL)
+
+
+@Operation("GET", f"{_ONE}/why", ("history",), Answer, refusals=_MISSING)
+def explain_notification(actor: Actor, _query: Query, id: int) -> Answer:
+    """Ask why this mail has or has not gone."""
+    return why_mail.explain(_found(id), Asking(actor))
+
+
+@Operation("POST", f"{_ONE}/retry", ("resend",), Acted, AttemptsSeen, refusals=_NOT_NOW)
+def retry(actor: Actor, seen: AttemptsSeen, id: int) -> Acted:
+    """Make another attempt of failed mail, now.
+
+    Without `attempts_seen`, a second call within five seconds changes nothing.
+    """
+    mail = _readable(actor, id)
+    with _committed():
+        ids = actions.retry(mail, actor.name, seen.attempts_seen)
+    queues.dispatch(ids)
+    return _acted(mail, bool(ids))
+
+
+@Operation("POST", f"{_ONE}/resend", ("resend",), Acted, ResendsSeen, refusals=_NOT_NOW)
+def resend(actor: Actor, seen: ResendsSeen, id: int) -> Acted:
+    """Make a new notification from finished mail, with the current data, address and template.
+
+    Called again, it gives the resend that exists. For a further one, set `resends_seen` to the number there are.
+    """
+    mail = _readable(actor, id)
+    with _committed():
+        actions.lock(mail)
+        earlier = actions.resends_of(mail)
+        again = actions.resend(mail, actor.name, seen.resends_seen)
+    queues.dispatch([] if again in earlier else [again.id])
+    return _acted(again, again not in earlier)
+
+
+@Operation("POST", f"{_ONE}/cancel", ("resend",), Acted, refusals=_NOT_NOW)
+def cancel(actor: Actor, _query: Query, id: int) -> Acted:
+    """Cancel pending mail that is not yet on its way."""
+    mail = _readable(actor, id)
+    with _committed():
+        changed = actions.cancel(mail, actor.name)
+    return _acted(mail, changed)
+
+
+def _found(id: int) -> Notification:
+    mail = db.session.scalar(select(Notification).where(Notification.id == id, LISTED))
+    return mail or abort(404, f"there is no notification {id}")
+
+
+def _readable(actor: Actor, id: int) -> Notification:
+    visibility.require(actor, mail := _found(id))
+    return mail
+
+
+@contextmanager
+def _committed() -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        abort(409, refusal.message)
+    db.session.commit()
+
+
+def _acted(mail: Notification, changed: bool) -> Acted:
+    return Acted.model_validate({"id": mail.id, "status": mail.status, "changed": changed})

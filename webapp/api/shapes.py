@@ -1,0 +1,151 @@
+"""What the API answers with."""
+
+from datetime import datetime
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from webapp.errors import Refused
+from webapp.outbox.models import Outcome, Status
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(defer_build=True, from_attributes=True, use_attribute_docstrings=True)
+
+
+class Problem(Shape):
+    error: str
+    """The whole message, for people."""
+    record: int | None = None
+    """The record's position in the list, from 1."""
+    field: str | None = None
+    errors: list["Problem"] = Field(default_factory=list, exclude_if=lambda errors: not errors)
+    """From a preview: every mistake, up to 100."""
+
+    @classmethod
+    def of(cls, refusal: Refused) -> Self:
+        position = (refusal.where or "").removeprefix("record ")
+        return cls(error=str(refusal), record=int(position) if position.isdecimal() else None, field=refusal.field)
+
+
+class Applied(Shape):
+    new: int
+    changed: int
+    unchanged: int
+    mails: int
+    """Immediate mail that is queued."""
+    withheld: int
+    """Immediate mail that `notify=false` kept back."""
+    reminders: int
+    """Newly planned, without those that are left to a worker."""
+    deferred: bool
+    """A worker is making a large event's mail and reminders."""
+    warnings: list[str]
+
+
+class Attempt(Shape):
+    at: datetime
+    outcome: Outcome
+    detail: str
+    """The server's reply, or the error."""
+    trigger: str
+    """`immediate`, `schedule`, or who asked."""
+    server: str
+    duration_ms: int
+    template: str | None
+
+
+class Note(Shape):
+    at: datetime
+    text: str
+
+
+class BccCopy(Shape):
+    to: str | None
+    status: Status
+    reason: str | None
+
+
+class Notification(Shape):
+    """One email to one recipient. Free text that the token may not read is `(hidden)`."""
+
+    id: int
+    kind: str
+    to: str | None
+    to_name: str | None
+    status: Status
+    reason: str | None
+    cause: str | None
+    """The reason's short name."""
+    subject: str
+    message_id: str | None
+    resend_of: int | None
+    created_at: datetime
+    due_at: datetime
+    next_attempt_at: datetime | None
+    finished_at: datetime | None
+    """Null while it is pending."""
+    attempts: list[Attempt]
+    notes: list[Note]
+    bcc: list[BccCopy]
+
+
+class NotificationWithResends(Notification):
+    resends: list[int]
+
+
+class Page(Shape):
+    notifications: list[Notification]
+    next_cursor: int | None
+    """Null on the last page."""
+
+
+class Acted(Shape):
+    id: int
+    """After a resend, the new notification."""
+    status: Status
+    changed: bool
+    """False if it had been done already."""
+
+
+class Noted(Shape):
+    notification_id: int | None
+    """Null if the report is about no mail that Postbook holds."""
+    noted: int
+    suppressed: str | None
+    """The address, if this report put it on the suppression list."""
+    summary: str
+
+
+class TaskState(Shape):
+    code: str
+    """`active`, `off`, `never_run`, `overdue`, `no_worker`, `no_redis` or `failing`."""
+    label: str
+    detail: str
+
+
+class Run(Shape):
+    started_at: datetime
+    trigger: str
+    duration_ms: int
+    due: int
+    sent: int
+    failed: int
+    cancelled: int
+    recovered: int
+    purged: int
+    skipped: int
+    waiting: int
+    error: str | None
+
+
+class Task(Shape):
+    states: list[TaskState]
+    """All that are true, the gravest first."""
+    parts_off: list[str]
+    interval_minutes: int
+    workers: int
+    last_run: Run | None
+    next_run_at: datetime | None
+    pending: int
+    oldest_due_at: datetime | None

@@ -1,0 +1,38 @@
+"""Why a mail did or did not go."""
+
+from pydantic import Field
+
+from webapp import fields
+from webapp.accounts.permissions import Actor
+from webapp.api.intake import Count, Query
+from webapp.api.operations import Operation
+from webapp.cases.models import Case
+from webapp.db.search import by_ref
+from webapp.events.models import Event
+from webapp.evidence import why_case, why_event
+from webapp.evidence.why_answer import Answer, Asking
+from webapp.people.models import Person
+
+_UNKNOWN = {404: "A ref names nothing."}
+
+
+class AboutEvent(Query):
+    event: fields.Ref = Field(description="The event's ref.")
+    person: fields.Ref = Field(description="The person's ref.")
+
+
+class AboutCase(Query):
+    case: fields.Ref = Field(description="The case's ref.")
+    before: Count = Field(0, description="The `earlier` of the answer before, for older entries.")
+
+
+@Operation("GET", "/why/event", ("history",), Answer, AboutEvent, refusals=_UNKNOWN)
+def explain_event(actor: Actor, about: AboutEvent) -> Answer:
+    """Ask why a person did or did not get each mail about an event."""
+    return why_event.explain(by_ref(Event, about.event), by_ref(Person, about.person), Asking(actor))
+
+
+@Operation("GET", "/why/case", ("history", "cases"), Answer, AboutCase, refusals=_UNKNOWN)
+def explain_case(actor: Actor, about: AboutCase) -> Answer:
+    """Ask why a case's client and staff did or did not get each mail."""
+    return why_case.explain(by_ref(Case, about.case), Asking(actor), about.before)
