@@ -6,7 +6,7 @@ from tests.support.why import asking, causes, of_event
 from webapp import clock
 from webapp.db import db
 from webapp.evidence import why_kept, why_mail
-from webapp.outbox import gate
+from webapp.outbox import blocks, gate
 from webapp.outbox.models import Note
 
 
@@ -42,6 +42,24 @@ def test_a_hold_is_the_one_cause_named(office, cause):
     answer = of_event(office)
     assert (answer.state, causes(answer)) == ("stuck", {cause})
     assert not office.smtp.to("zoe@example.org")
+
+
+def test_with_no_sender_the_check_before_sending_still_runs(office, caplog):
+    office.set_env(MAIL_FROM=None)
+    office.apply(*booking())
+    blocks.block("zoe@example.org", blocks.Scope.SUPPRESSED, "asked")
+    db.session.commit()
+    assert (causes(of_event(office)), caplog.records) == ({"suppressed"}, [])
+
+
+def test_mail_due_later_is_warned_of_a_hold_but_not_of_todays_limit(office):
+    office.settings(limit_per_day=1)
+    office.apply(*booking())
+    office.drain()
+    assert causes(of_event(office)) == set()
+    office.settings(mailer_on=False)
+    answer = of_event(office)
+    assert (answer.state, causes(answer)) == ("will wait", {"mailer_off"})
 
 
 def test_no_worker(office):

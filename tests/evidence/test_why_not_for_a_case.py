@@ -90,7 +90,7 @@ def test_purged(office):
         ({"due": "2027-04-05"}, {}, ("planned",), ("planned",)),
         ({"due": "2027-04-04"}, {}, ("waiting", "next run"), ("planned",)),
         ({"due": "2027-03-31"}, {}, ("not sent", "time passed"), ("waiting", "next run")),
-        ({"due": "2027-04-02"}, {"profile": "manual"}, ("stuck", "off", "next run"), ("planned", "off")),
+        ({"due": "2027-04-02"}, {"profile": "manual"}, ("stuck", "off", "next run"), ("will wait", "off")),
     ],
 )
 def test_reminders_with_no_entry(office, fields, settings, due, overdue):

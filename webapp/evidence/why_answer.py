@@ -27,6 +27,7 @@ class State(StrEnum):
     WILL_NOT_GO = "will not be sent"
     NOT_SENT = "not sent"
     WAITING = "waiting"
+    WILL_WAIT = "will wait"
     NO_RECORD = "no record"
     PURGED = "purged"
     SENT = "sent"
@@ -109,7 +110,8 @@ def answer(about: str, items: list[Item], checks: Iterable[Check] = (), name: st
     elif not (name and words.startswith(name)) and not words[1:2].isupper():
         words = words[:1].lower() + words[1:]
     same = [item for item in current if (item.state, _code(item)) == (first.state, _code(first))]
-    concerns = list(dict.fromkeys(item.label for item in (same if cause else [first])))
+    named = (f"{item.label} ({item.to})" if item.to else item.label for item in (same if cause else [first]))
+    concerns = list(dict.fromkeys(named))
     headline = f"{first.state.capitalize()}: {words}"
     return Answer(about, headline, first.state, _code(first), cause.where if cause else None, concerns, items, checks)
 

@@ -83,7 +83,8 @@ def _reminder(kind: str, today: str | None, case: Case, deciding: Deciding, aski
     first_day = case.due + timedelta(days=1 if kind == rules.OVERDUE else -asking.settings.case_due_days)
     at, causes = statuses.start_of(first_day, asking.settings), why_stuck.of_task(asking, due=kind == today)
     if kind != today:
-        return Item("", State.PLANNED, causes, f"It is due on {asking.time(at)}, if the case is still open.", at=at)
+        text = f"It is due on {asking.time(at)}, if the case is still outstanding."
+        return Item("", State.WILL_WAIT if causes else State.PLANNED, causes, text, at=at)
     waits = Check("next run", "The task has yet to look at the case.", "task")
     return Item("", State.STUCK if causes else State.WAITING, [*causes, waits], at=at)
 

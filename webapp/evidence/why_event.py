@@ -60,7 +60,8 @@ def _immediate(mails: Sequence[Notification], known: dict[int, Item], absent: Ab
         found += [known[mail.id] for mail in these]
         if revision and all(mail.payload["revision"] != revision for mail in these):
             found.append(missing())
-    return found + [known[mail.id] for mail in mails if "revision" not in mail.payload and not _is_reminder(mail)]
+    shown = {item.notification_id for item in found}
+    return found + [known[mail.id] for mail in mails if mail.id not in shown and not _is_reminder(mail)]
 
 
 def _reminder(facts: Facts, mails: Sequence[Notification], known: dict[int, Item], absent: Absent) -> list[Item]:

@@ -1,6 +1,7 @@
 """How a mail that has a row stands, and what will become of it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlalchemy import select
 
@@ -14,6 +15,7 @@ from webapp.outbox.blocks import Scope
 from webapp.outbox.drafts import NO_ADDRESS
 from webapp.outbox.kinds import KINDS, Mail, Stop
 from webapp.outbox.models import Note, Notification, Status
+from webapp.settings import Site
 
 PURGED = Check("purged", "A mail was made, and has since been purged from History.", "retention")
 _MENDED_AT: dict[str | None, str] = {Scope.OPT_OUT: "opt-outs", Scope.SUPPRESSED: "suppressions"}
@@ -42,13 +44,18 @@ def items(mails: Sequence[Notification], asking: Asking) -> dict[int, Item]:
     return found
 
 
+def _with_sender(site: Site) -> Site:
+    """No check runs until there is a sender, so each takes one for granted."""
+    return site if site.sender else replace(site, config=replace(site.config, mail_from="sender@example.org"))
+
+
 class _Reading:
     def __init__(self, mails: Sequence[Notification], asking: Asking) -> None:
         self._asking = asking
         # The check before an attempt, as a worker would make it now. With no claim, it changes nothing.
         waiting = [mail for mail in mails if mail.next_attempt_at]
         unclaimed = [Mail(*(getattr(mail, name) for name in Mail._fields))._replace(claim=0) for mail in waiting]
-        self._foreseen = checks.check(unclaimed, asking.site) if unclaimed else {}
+        self._foreseen = checks.check(unclaimed, _with_sender(asking.site)) if unclaimed else {}
         bounces = select(Note).where(among(Note.notification_id, [mail.id for mail in mails]), Note.kind == "bounce")
         self._bounces = {note.notification_id: note.text for note in db.session.scalars(bounces)}
 
@@ -63,10 +70,11 @@ class _Reading:
             if bounce := self._bounces.get(mail.id):
                 return State.BOUNCED, [self._cause(mail, "bounced", bounce)], accepted
             return State.SENT, [], accepted
-        cause = self._cause(mail, mail.cause, mail.reason)
         if mail.status != Status.FAILED:
-            return State.NOT_SENT, [cause], ""
-        return State.UNCONFIRMED if mail.unconfirmed else State.FAILED, [cause], "It is not tried again by itself."
+            doubt = "An earlier attempt got no reply, so a copy may have arrived." if mail.unconfirmed else ""
+            return State.NOT_SENT, [self._cause(mail, mail.cause, mail.reason)], doubt
+        state = State.UNCONFIRMED if mail.unconfirmed else State.FAILED
+        return state, [self._failure(mail)], "It is not tried again by itself."
 
     def _pending(self, mail: Notification) -> tuple[State, list[Check], str]:
         asking = self._asking
@@ -82,11 +90,18 @@ class _Reading:
         causes, when = why_stuck.of_mail(mail, asking), asking.time(mail.next_attempt_at)
         held, due = any(cause.code != why_stuck.BACKLOG for cause in causes), mail.next_attempt_at <= asking.now
         if mail.status == Status.FAILED:
-            causes.append(self._cause(mail, mail.cause, mail.reason))
+            causes.append(self._failure(mail))
             return State.STUCK if held and due else State.RETRYING, causes, f"The next attempt is due on {when}."
         if due:
             return State.STUCK if held else State.WAITING, causes, f"It has been due since {when}."
-        return State.PLANNED, causes, f"It is due on {when}."
+        return State.WILL_WAIT if held else State.PLANNED, causes, f"It is due on {when}."
+
+    def _failure(self, mail: Notification) -> Check:
+        """A bare reply of the server is put in words first."""
+        bare = mail.cause and (mail.reason or "")[:3].isdecimal()
+        return self._cause(
+            mail, mail.cause, f"{str(mail.cause).capitalize()} ({mail.reason})." if bare else mail.reason
+        )
 
     def _cause(self, mail: Notification, code: str | None, reason: str | None) -> Check:
         code = str(code or mail.status)
