@@ -95,15 +95,17 @@ def _opaque(chosen: Filter, actor: Actor) -> Condition:
 
 def _routes(chosen: Filter) -> Iterator[_Route]:
     statuses, pending = _statuses(chosen), _pending(chosen)
+    by_kind_or_date = statuses and (chosen.kind or chosen.since or chosen.before)
     for column, value in _equalities(chosen):
-        yield _Route([_by(column, value)])
+        if not (column is _N.status and by_kind_or_date):  # That route keeps to the status too.
+            yield _Route([_by(column, value)])
     if chosen.status == "bounced":
         yield _Route([select(_N.id).where(_N.id.in_(select(Note.notification_id).where(Note.kind == "bounce")))])
     if chosen.status in ("pending", "retrying"):
         yield _Route(pending)
     if not statuses or chosen.recipient:
         return
-    if chosen.kind or chosen.since or chosen.before:
+    if by_kind_or_date:
         yield _Route([_finished(chosen, status) for status in statuses], pending)
     for field, text in (("to", chosen.to), ("subject", chosen.subject)):
         if text:
