@@ -41,14 +41,14 @@ class Config:
 
     @classmethod
     def from_env(cls, env: Mapping[str, str] = os.environ) -> "Config":
-        home = Path(env.get("POSTBOOK_HOME") or user_data_path("postbook")).expanduser().absolute()
+        home = home_from(env)
         return cls(
             redis_url=_redis_url(env.get("REDIS_URL"), env.get("REDIS_TLS_VERIFY") or "on"),
             mail_server=MailServer.parse(env["SMTP_URL"]) if env.get("SMTP_URL") else None,
             smtp_connections=_number(env, "SMTP_CONNECTIONS", default=3, most=1000),
             mail_from=fields.checked("MAIL_FROM", fields.Sender, env.get("MAIL_FROM")),
             base_url=fields.checked("BASE_URL", fields.SiteAddress, env.get("BASE_URL")),
-            port=_number(env, "PORT", default=8000, most=65535),
+            port=port_from(env),
             # On Heroku, which sets DYNO, every request comes through its one router.
             trusted_proxies=_number(env, "TRUSTED_PROXIES", default=int("DYNO" in env), least=0, most=10),
             metrics_token=env.get("METRICS_TOKEN", "").strip() or None,
@@ -76,6 +76,14 @@ class Config:
 def current() -> Config:
     config: Config = current_app.config["POSTBOOK"]
     return config
+
+
+def home_from(env: Mapping[str, str]) -> Path:
+    return Path(env.get("POSTBOOK_HOME") or user_data_path("postbook")).expanduser().absolute()
+
+
+def port_from(env: Mapping[str, str]) -> int:
+    return _number(env, "PORT", default=8000, most=65535)
 
 
 def _database_url(url: str | None, home: Path) -> str:

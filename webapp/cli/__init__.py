@@ -16,6 +16,7 @@ COMMANDS = (
     "apply",
     "backup",
     "bounce",
+    "demo",
     "doctor",
     "explain",
     "history",

@@ -30,11 +30,14 @@ def command(host: str, port: int | None) -> None:
     serve(prepare(Config.from_env(), host, port), host)
 
 
+def own_url(host: str, port: int) -> str | None:
+    """Listening everywhere says nothing of the name by which others reach the site."""
+    return None if host in ("0.0.0.0", "::") else f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
 def prepare(config: Config, host: str, port: int | None) -> Flask:
     port = port or config.port
-    # Listening everywhere says nothing of the name by which others reach the site.
-    own_url = None if host in ("0.0.0.0", "::") else f"http://{f'[{host}]' if ':' in host else host}:{port}"
-    app = create_app(replace(config, port=port, own_url=own_url))
+    app = create_app(replace(config, port=port, own_url=config.own_url or own_url(host, port)))
     if not config.redis_url:
         queues.embed(app)
     with app.app_context():

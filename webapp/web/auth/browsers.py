@@ -3,7 +3,7 @@
 import hashlib
 from datetime import timedelta
 
-from flask import request
+from flask import current_app, request
 from werkzeug import Response
 
 from webapp.accounts import tokens
@@ -27,4 +27,5 @@ def _state(address: str) -> str:
 
 
 def _cookie(address: str) -> str:
-    return f"postbook-known-{hashlib.sha256(_state(address).encode()).hexdigest()[:6]}"
+    mark = hashlib.sha256(_state(address).encode()).hexdigest()[:6]
+    return f"{current_app.config['SESSION_COOKIE_NAME']}-known-{mark}"

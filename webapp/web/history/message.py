@@ -16,7 +16,7 @@ from webapp.web.intake import id_arg
 
 # The header's sandbox holds even when the address is opened outside its frame.
 _FRAMED = (
-    "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     "form-action 'none'; base-uri 'none'; frame-ancestors 'self'"
 )
 
@@ -38,8 +38,12 @@ def show(notification_id: int) -> str:
 
 
 def body(notification_id: int) -> Response:
-    response = Response(read_message(_required(notification_id).data).html, mimetype="text/html")
-    response.headers.update({"Content-Security-Policy": _FRAMED, "X-DNS-Prefetch-Control": "off"})
+    return framed(read_message(_required(notification_id).data).html)
+
+
+def framed(html: str, allow: str = "") -> Response:
+    response, sandbox = Response(html, mimetype="text/html"), f"sandbox {allow}".strip()
+    response.headers.update({"Content-Security-Policy": f"{sandbox}; {_FRAMED}", "X-DNS-Prefetch-Control": "off"})
     response.headers["Referrer-Policy"] = "no-referrer"
     return response
 
