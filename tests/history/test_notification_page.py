@@ -42,6 +42,7 @@ def test_a_later_bounce_is_said_first_and_can_be_listed(office, sign_in):
     db.session.commit()
     client = sign_in()
     assert verdict(page_of(office, client, to="zoe@example.org")).startswith("Sent, but it bounced later")
+    assert [badge.text for badge in client.visit("/search?q=zoe").soup.select(".person .badge")] == ["Sent", "Bounced"]
     assert client.visit("/history?status=bounced").soup.select_one("#count").text == "1 mail"
 
 

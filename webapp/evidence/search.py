@@ -21,6 +21,7 @@ from webapp.outbox.models import Notification, Status
 from webapp.people.models import Person, person_key
 
 _N = Notification
+_BY_TIME = (func.coalesce(_N.finished_at, _N.due_at).desc(), _N.id.desc())
 SHOWN, LATEST, CANDIDATES = 8, 3, 200
 
 
@@ -90,8 +91,8 @@ def _latest(people: Sequence[Person]) -> dict[str | None, list[Notification]]:
     """Mail whose time has not come says nothing of what somebody got."""
     latest: dict[str | None, list[Notification]] = {}
     if people:
-        happened = select(_N.id).where(LISTED, _N.status != Status.SCHEDULED).order_by(_N.id.desc()).limit(LATEST)
+        happened = select(_N.id).where(LISTED, _N.status != Status.SCHEDULED).order_by(*_BY_TIME).limit(LATEST)
         each = (select(happened.where(_N.recipient == person_key(person.id)).subquery()) for person in people)
-        for mail in db.session.scalars(select(_N).where(_N.id.in_(union_all(*each))).order_by(_N.id.desc())):
+        for mail in db.session.scalars(select(_N).where(_N.id.in_(union_all(*each))).order_by(*_BY_TIME)):
             latest.setdefault(mail.recipient, []).append(mail)
     return latest
