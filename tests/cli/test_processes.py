@@ -1,7 +1,10 @@
+import os
 import signal
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 from tests.support.programs import ROOT, bare, postbook
 from tests.support.records import lines, notice, notices_to, person
@@ -45,3 +48,12 @@ def test_letters_that_the_terminal_lacks_are_escaped(fresh):
     postbook(fresh, "apply", "-", stdin=lines(person(), notice(subject="Café")))
     with process(fresh | {"PYTHONIOENCODING": "ascii"}, "history") as history:
         assert history.communicate()[0].endswith("Caf\\xe9\n")
+
+
+@pytest.mark.parametrize(
+    "command", ["apply -", "import people -", "bounce", "user create a@example.org --role admin --password-stdin"]
+)
+def test_closed_standard_input_is_refused(fresh, command):
+    line = ["python", "-m", "webapp", *command.split()]
+    done = subprocess.run(line, env=bare(fresh), cwd=ROOT, capture_output=True, preexec_fn=lambda: os.close(0))
+    assert (done.returncode, done.stderr) == (1, b"Error: standard input is closed, so there is nothing to read\n")

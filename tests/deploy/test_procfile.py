@@ -9,7 +9,7 @@ from tests.support.records import lines, notices_to
 from tests.support.services import free_port, wait_until
 from tests.support.smtp import SmtpServer
 from webapp.config import DEPLOYMENT_VARIABLES
-from webapp.operations.web_server import section
+from webapp.operations.request_logs import section
 
 PROCESSES = dict(line.split(": ", 1) for line in (ROOT / "Procfile").read_text().splitlines())
 

@@ -60,8 +60,17 @@ def postbook() -> None:
     """Decides who must be emailed about a booking or a case, sends it on time and keeps the evidence."""
 
 
+class _ClosedInput(io.RawIOBase):
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, _buffer: object) -> int:
+        raise Refused("standard input is closed, so there is nothing to read")
+
+
 def main(arguments: list[str] | None = None) -> None:
     logging.basicConfig(format="%(levelname)s %(name)s: %(message)s", stream=sys.stderr)
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BufferedReader(_ClosedInput()))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may hold letters that the terminal cannot show.
     # The SQLite file holds people's mail, and is nobody else's to read.

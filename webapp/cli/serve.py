@@ -16,7 +16,9 @@ from webapp.db import schema
 from webapp.errors import Refused
 from webapp.jobs import queues
 from webapp.jobs.worker import Worker
+from webapp.operations.request_logs import shorten_paths
 from webapp.web import create_app
+from webapp.web.intake import LARGEST_REQUEST
 
 host_option = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 port_option = click.option("--port", type=click.IntRange(1, 65535), help="Default: PORT, else 8000.")
@@ -63,8 +65,16 @@ def serve(app: Flask, host: str) -> None:
 
 def _listen(app: Flask, host: str, port: int) -> BaseWSGIServer | MultiSocketServer:
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    logging.getLogger("waitress").addFilter(shorten_paths)
     try:
-        # The application decides which forwarded headers to believe.
-        return create_server(app, host=host, port=port, threads=4, ident="", clear_untrusted_proxy_headers=False)
+        return create_server(
+            app,
+            host=host,
+            port=port,
+            threads=4,
+            ident="",
+            clear_untrusted_proxy_headers=False,  # The application decides which forwarded headers to believe.
+            max_request_body_size=LARGEST_REQUEST + 1,  # It stores a whole body before the application can refuse it.
+        )
     except (OSError, ValueError) as error:
         raise Refused(f"cannot listen on {host}:{port} ({error}); choose another with --port") from None

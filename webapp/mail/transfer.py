@@ -71,12 +71,13 @@ class _Transfer(Generic[E]):
         """MAIL, RCPT and DATA. True if the server now waits for the body."""
         try:
             refusal, unanswered = self._ask(mail)
+            behind = self._replies_behind(mail, refusal, unanswered) if refusal else []
         except OSError as error:
             self._lose(error)
             return False
         if refusal:
             self._refuse(refusal)
-            self._reset(mail, unanswered)
+            self._reset(mail, behind)
         elif not mail.rode:
             self.feed.announce(mail.envelope)
         return refusal is None
@@ -98,12 +99,23 @@ class _Transfer(Generic[E]):
             return _refusal(self.wire.read(self.timeouts.command)), 0
         return None, 0
 
-    def _reset(self, mail: _Mail[E], unanswered: int) -> None:
+    def _replies_behind(self, mail: _Mail[E], refusal: Reply, unanswered: int) -> list[int]:
+        """Replies are matched by counting. If one never comes, the refusal may be DATA's and not the recipient's."""
+        try:
+            return [
+                self.wire.read(self.timeouts.command).code for _ in range(0 if is_farewell(refusal) else unanswered)
+            ]
+        except OSError as error:
+            if isinstance(error, TimeoutError) and mail.stage is Stage.RCPT:
+                raise
+            self.connection.drop()
+            return []
+
+    def _reset(self, mail: _Mail[E], codes: list[int]) -> None:
         if mail.stage is Stage.BODY or not self.connection.usable:
             self.connection.drop()
             return
         try:
-            codes = [self.wire.read(self.timeouts.command).code for _ in range(unanswered)]
             if 354 in codes:
                 if mail.stage is not Stage.RCPT:
                     raise Garbled("the server wants a body after it refused the sender")

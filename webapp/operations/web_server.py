@@ -1,10 +1,11 @@
 """gunicorn's settings: `gunicorn --config python:webapp.operations.web_server webapp.wsgi:app`."""
 
 import os
-import re
 from typing import Any
 
 from gunicorn.glogging import Logger
+
+from webapp.operations.request_logs import section, shorten_paths
 
 # Heroku sets WEB_CONCURRENCY from the dyno's memory, which says nothing of the database's limit on connections.
 workers = 2 if "WEB_CONCURRENCY_SET_BY" in os.environ else int(os.environ.get("WEB_CONCURRENCY") or 2)
@@ -19,16 +20,13 @@ if "DYNO" in os.environ and "PORT" in os.environ:
 
 accesslog = "-"
 access_log_format = "%(m)s %(section)s %(s)s %(M)sms"
-_SECTION = re.compile(r"/(?:[a-z]{1,20}(?=/|$))?")
-
-
-def section(path: str) -> str:
-    """The path's first word. The rest, the query and the referrer may each hold a personal link or an address."""
-    first = found[0] if (found := _SECTION.match(path)) else ""
-    return first if first == path else f"{first.rstrip('/')}/*"
 
 
 class _Logger(Logger):
+    def __init__(self, settings: Any) -> None:
+        super().__init__(settings)  # type: ignore[no-untyped-call]
+        self.error_log.addFilter(shorten_paths)
+
     def atoms(self, response: Any, request: Any, environ: dict[str, Any], duration: Any) -> Any:
         usual = super().atoms(response, request, environ, duration)  # type: ignore[no-untyped-call]
         return usual | {"section": section(environ.get("PATH_INFO", ""))}

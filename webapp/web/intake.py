@@ -9,6 +9,8 @@ from werkzeug.routing import IntegerConverter, Map
 from webapp.web.access import View, rule_of
 
 MOST_BYTES = 2 * 1024 * 1024
+# No view accepts more. Well past the limit of a document, so that one too large does not take its form with it.
+LARGEST_REQUEST = 64 * 1024 * 1024
 LARGEST_ID = 2**31 - 1
 _csrf = CSRFProtect()
 

@@ -11,9 +11,6 @@ from webapp.cases.models import Document, DocumentContent
 from webapp.db import db
 from webapp.records.case_items import LARGEST_DOCUMENT
 
-# Well past the limit of a document, so that a file that is too large does not take the rest of its form with it.
-LARGEST_REQUEST = 64 * 1024 * 1024
-
 
 def uploaded(file: FileStorage) -> dict[str, Any]:
     """The fields of its record, which refuses it if it is too large."""

@@ -20,7 +20,7 @@ from webapp.web.cases import documents, foresight, listing
 from webapp.web.cases.forms import ITEM_FORMS, CaseForm, NewCaseForm, StatusForm
 from webapp.web.display import site
 from webapp.web.forms import Form, save
-from webapp.web.intake import accepts
+from webapp.web.intake import LARGEST_REQUEST, accepts
 from webapp.web.paging import paginate
 
 blueprint = Blueprint("cases", __name__, url_prefix="/cases")
@@ -80,7 +80,7 @@ def set_status(case_id: int) -> ResponseReturnValue:
 
 @blueprint.route(f"/<int:case_id>/{_TYPE}", methods=["GET", "POST"])
 @needs("cases")
-@accepts(documents.LARGEST_REQUEST)
+@accepts(LARGEST_REQUEST)
 def add(case_id: int, item_type: str) -> ResponseReturnValue:
     case, form = db.get_or_404(Case, case_id), ITEM_FORMS[item_type]()
     if form.validate_on_submit():

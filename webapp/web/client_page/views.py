@@ -24,6 +24,7 @@ from webapp.web.cases import documents
 from webapp.web.cases.forms import Creating
 from webapp.web.client_page.words import words_in
 from webapp.web.display import sentence, site
+from webapp.web.intake import LARGEST_REQUEST
 from webapp.web.paging import paginate
 
 blueprint = Blueprint("client", __name__, url_prefix=links.PATH.rstrip("/"))
@@ -53,7 +54,7 @@ def show(token: str) -> ResponseReturnValue:
 @sessionless
 def reply(token: str) -> ResponseReturnValue:
     _visit(token)  # Only a client's upload is read.
-    request.max_content_length = documents.LARGEST_REQUEST
+    request.max_content_length = LARGEST_REQUEST
     try:
         form = ReplyForm()
     except RequestEntityTooLarge:
