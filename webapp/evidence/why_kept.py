@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+from sqlalchemy import ColumnElement
+
 from webapp.evidence import why_stuck
 from webapp.evidence.why_answer import Answer, Asking, Check
 from webapp.evidence.why_stuck import count_up_to_limit, mails
@@ -11,7 +13,7 @@ from webapp.outbox.export import LISTED
 from webapp.outbox.models import Notification, Priority, Status
 
 _N = Notification
-_FINISHED = _N.status.in_((Status.SENT, Status.FAILED, Status.CANCELLED, Status.SKIPPED))  # Leads to their index.
+_FINISHED = (Status.SENT, Status.FAILED, Status.CANCELLED, Status.SKIPPED)
 _EVER = datetime(9000, 1, 1, tzinfo=UTC)
 _SETTINGS = "settings:task"
 
@@ -25,11 +27,16 @@ def explain(asking: Asking) -> Answer:
     on = Check(
         "retention off", f"Finished mail is kept for {days:,} {'day' if days == 1 else 'days'}.", _SETTINGS, True
     )
-    old = count_up_to_limit(_FINISHED, *retention.purgeable(before))
+    old = _count_finished(*retention.purgeable(before))
     task = why_stuck.of_task(asking, due=True)
-    turn, kept = _turn(old, asking), [_pending(before, asking), _young(before, asking)]
+    turn, kept = _turn(old, asking), [_pending(before), _young(before, asking)]
     checks = [on, *(task or [Check("off", "The task is running.", "task", True)]), turn, *kept]
     return _answer([check for check in ([*task, turn] if old else kept) if not check.met], checks)
+
+
+def _count_finished(*conditions: ColumnElement[bool]) -> int:
+    """A status at a time, in the order of their index. Asked for all at once, the database reads every row."""
+    return sum(count_up_to_limit(_N.status == one, *conditions, order=_N.finished_at) for one in _FINISHED)
 
 
 def _turn(old: int, asking: Asking) -> Check:
@@ -44,15 +51,16 @@ def _turn(old: int, asking: Asking) -> Check:
     return Check("not yet checked", text, "task", met=not old)
 
 
-def _pending(before: datetime, asking: Asking) -> Check:
-    waiting = claims.has_fallen_due(asking.now) | claims.has_fallen_due(_EVER, [Priority.RETRY])
-    if number := count_up_to_limit(LISTED, waiting, _N.due_at < before):
+def _pending(before: datetime) -> Check:
+    untried = claims.has_fallen_due(before, [one for one in Priority if one != Priority.RETRY])
+    retrying = claims.has_fallen_due(_EVER, [Priority.RETRY]) & (_N.due_at < before)
+    if number := count_up_to_limit(LISTED, untried) + count_up_to_limit(LISTED, retrying):
         return Check("still pending", f"{mails(number)} old but still pending, and so never purged.", "history:pending")
     return Check("still pending", "No old mail is still pending.", met=True)
 
 
 def _young(before: datetime, asking: Asking) -> Check:
-    if number := count_up_to_limit(_FINISHED, LISTED, _N.finished_at >= before):
+    if number := _count_finished(LISTED, _N.finished_at >= before):
         text = f"{mails(number)} not old enough, having finished since {asking.time(before)}."
         return Check("not old enough", text, _SETTINGS)
     return Check("not old enough", "No finished mail is younger than the period.", met=True)

@@ -1,6 +1,8 @@
 """What keeps pending mail from leaving."""
 
-from sqlalchemy import ColumnElement, func, select
+from typing import Any
+
+from sqlalchemy import ColumnElement, SQLColumnExpression, func, select
 
 from webapp.db import db
 from webapp.evidence.why_answer import Asking, Check
@@ -12,8 +14,8 @@ BACKLOG = "backlog"
 _N = Notification
 
 
-def count_up_to_limit(*conditions: ColumnElement[bool]) -> int:
-    some = select(_N.id).where(*conditions).limit(MOST_COUNTED + 1).subquery()
+def count_up_to_limit(*conditions: ColumnElement[bool], order: SQLColumnExpression[Any] | None = None) -> int:
+    some = select(_N.id).where(*conditions).order_by(order).limit(MOST_COUNTED + 1).subquery()
     return db.session.scalar(select(func.count()).select_from(some)) or 0
 
 
