@@ -1,0 +1,1 @@
+"""The template editor, and the look of mail."""

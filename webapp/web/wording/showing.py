@@ -1,0 +1,41 @@
+"""What the pages of the editor share: finding a template, and showing its preview."""
+
+from typing import Any
+
+from flask import Response, abort, make_response, render_template
+
+from webapp.errors import Refused
+from webapp.evidence import template_slots
+from webapp.evidence.template_checks import Source
+from webapp.evidence.template_preview import preview
+from webapp.evidence.template_slots import Slot
+from webapp.web.access import actor
+from webapp.web.display import site
+from webapp.web.headers import POLICY
+
+# A frame that is given its content inherits the page's policy, and mail is styled inline.
+_WITH_FRAME = POLICY.replace("style-src 'self'", "style-src 'self' 'unsafe-inline'")
+
+
+def slot_or_404(name: str, language: str) -> Slot:
+    return template_slots.find(name, language) or abort(404, "There is no such template.")
+
+
+def previewed(slot: Slot, source: Source, notification_id: int | None = None) -> dict[str, Any]:
+    """The values of wording/preview.html."""
+    try:
+        return {"preview": preview(slot, source, site(), actor(), notification_id), "problem": None}
+    except Refused as refusal:
+        return {"preview": None, "problem": with_line(refusal)}
+
+
+def with_line(refusal: Refused) -> Refused:
+    if not refusal.where:
+        return refusal
+    return Refused(f"{refusal.where.capitalize()} of the {refusal.field}: {refusal.message}", field=refusal.field)
+
+
+def page_with_frame(template: str, **values: Any) -> Response:
+    response = make_response(render_template(template, **values))
+    response.headers["Content-Security-Policy"] = _WITH_FRAME
+    return response
