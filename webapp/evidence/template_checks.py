@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 from webapp.accounts import password_links
 from webapp.cases import rules
+from webapp.errors import Refused
 from webapp.evidence.template_samples import PERSONAL_LINK, sample_values
 from webapp.evidence.template_slots import Slot
 from webapp.mail.template import Look, MailTemplate, TemplateProblem
-from webapp.errors import Refused
 from webapp.settings import Site
 
 _ABOUT_A_LINK = frozenset({password_links.INVITATION.name, password_links.RESET.name, rules.LINK})

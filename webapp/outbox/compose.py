@@ -42,7 +42,7 @@ def compose(mail: Mail, letter: Letter, site: Site, wording: Wording, now: datet
     if kind.optional and site.url and mail.recipient:
         letter.links = {**letter.links, "preferences_link": optout.link(mail.recipient, address, site)}
     values, tokens = template_values(kind, letter, site)
-    chosen = wording.choose(kind, letter.audience, letter.language)
+    chosen = wording.choose(kind, letter)
     rendered = chosen.template.render(values, chosen.look)
     opt_out_url = str(values["preferences_link"]) if values.get("preferences_link") else None
     wire, stored = build_pair(

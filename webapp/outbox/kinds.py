@@ -41,6 +41,14 @@ class PersonalLink(NamedTuple):
     token: str
 
 
+class Unsaved(NamedTuple):
+    """Text that is tried in place of the template of this name."""
+
+    name: str
+    subject: str
+    body: str
+
+
 @dataclass(slots=True)
 class Letter:
     """The notification is still valid: who gets it now, and what its template may say."""
@@ -53,6 +61,7 @@ class Letter:
     links: Mapping[str, PersonalLink] = field(default_factory=dict)  # By template variable.
     headers: Mapping[str, str] = field(default_factory=dict)
     attachments: Sequence[Attachment] = ()
+    unsaved: Unsaved | None = None
 
 
 class Stop(NamedTuple):

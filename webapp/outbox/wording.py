@@ -1,5 +1,6 @@
 """Which template and look a mail is written with: an admin's latest version, else the built-in one."""
 
+from base64 import b64encode
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from webapp.db import Base, db
 from webapp.mail.defaults import LANGUAGES, default_source
 from webapp.mail.message import Attachment
 from webapp.mail.template import Look, MailTemplate
-from webapp.outbox.kinds import Kind
+from webapp.outbox.kinds import Kind, Letter
 from webapp.settings import Site
 
 _LOGO_ID = "logo@postbook"
@@ -41,6 +42,10 @@ class Logo(Base):
     content_type: Mapped[str]
     data: Mapped[bytes]
 
+    @property
+    def data_uri(self) -> str:
+        return f"data:{self.content_type};base64,{b64encode(self.data).decode()}"
+
 
 class Chosen(NamedTuple):
     template: MailTemplate
@@ -58,13 +63,18 @@ class Wording:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._chosen: dict[tuple[str, str | None, str], Chosen] = {}
-        logo = db.session.scalar(select(Logo))
+        self._logo = logo = db.session.scalar(select(Logo))
         self.inline = [Attachment(logo.filename, logo.content_type, logo.data, _LOGO_ID)] if logo else []
 
-    def choose(self, kind: Kind, audience: str | None, language: str | None) -> Chosen:
-        key = (kind.name, audience, language_for(language, self._site))
+    def choose(self, kind: Kind, letter: Letter) -> Chosen:
+        audience, language = letter.audience, language_for(letter.language, self._site)
+        if letter.unsaved:
+            name, subject, body = letter.unsaved
+            template = MailTemplate.compile(subject, body, letter.values)
+            return Chosen(template, f"{name}/{language}/unsaved", self.look(language))
+        key = (kind.name, audience, language)
         if key not in self._chosen:
-            name, language = kind.template_name(audience), key[2]
+            name = kind.template_name(audience)
             subject, body, version = source_in_force(name, language)
             template = _compiled(subject, body, frozenset(kind.variables_for(audience)))
             self._chosen[key] = Chosen(template, f"{name}/{language}/{version}", self.look(language))
@@ -74,6 +84,10 @@ class Wording:
         settings = self._site.settings
         return Look(settings.site_name, settings.colour, _LOGO_ID if self.inline else None, language)
 
+    def with_logo_inside(self, html: str) -> str:
+        """For a browser, which cannot follow a reference to another part of a mail."""
+        return html.replace(f'src="cid:{_LOGO_ID}"', f'src="{self._logo.data_uri}"') if self._logo else html
+
 
 def source_in_force(name: str, language: str) -> tuple[str, str, int]:
     """Subject, body and version. The built-in template is version 0."""
@@ -81,10 +95,14 @@ def source_in_force(name: str, language: str) -> tuple[str, str, int]:
     latest = select(func.max(TemplateVersion.version)).where(*this).scalar_subquery()
     if edited := db.session.scalar(select(TemplateVersion).where(*this, TemplateVersion.version == latest)):
         return edited.subject, edited.body, edited.version
-    built_in = default_source(name, language) or default_source(name, "en")
-    if built_in is None:
+    return *built_in(name, language), 0
+
+
+def built_in(name: str, language: str) -> tuple[str, str]:
+    source = default_source(name, language) or default_source(name, "en")
+    if source is None:
         raise LookupError(f"there is no template named {name}")
-    return *built_in, 0
+    return source
 
 
 @lru_cache(maxsize=256)

@@ -1,12 +1,10 @@
-from collections import defaultdict
-
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue, RouteCallable
 from sqlalchemy import select
 
 from webapp.db import db
 from webapp.evidence import template_versions
-from webapp.evidence.template_slots import slots
+from webapp.evidence.template_slots import Slot, slots
 from webapp.mail.defaults import LANGUAGES
 from webapp.outbox import logo
 from webapp.outbox.wording import Logo, language_for
@@ -38,7 +36,7 @@ def _languages() -> dict[str, object]:
 @blueprint.get("")
 @needs("templates")
 def index() -> str:
-    groups = defaultdict(list, {group: [] for group in _GROUPS.values()})
+    groups: dict[str, list[Slot]] = {group: [] for group in (*_GROUPS.values(), _OTHER)}
     for slot in slots(language_for(None, site())):
         groups[_GROUPS.get(slot.family, _OTHER)].append(slot)
     edited = template_versions.edited([slot for language in LANGUAGES for slot in slots(language)])
