@@ -69,7 +69,7 @@ def test_a_staff_mail_cannot_be_read_through_the_clients_template(office, admin)
 def test_a_look_at_a_digest_changes_nothing(office, admin):
     open_case(office)
     office.apply(user(digest=True))
-    office.apply(item("message", by="client"))
+    office.apply(item("message", author="client"))
     [record] = offered(admin, "case.digest")
     assert "Checked." in framed(preview(admin, "case.digest", record))
     office.apply(user("tom"), edit("case", "permit", staff=["tom"]), notify=False)
