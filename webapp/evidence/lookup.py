@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, and_, case, desc, false, func, or_, select, true, union_all
+from sqlalchemy import ColumnElement, Select, and_, case, desc, false, func, or_, select, true, union_all
 
 from webapp.accounts.permissions import Actor
 from webapp.db import AnyRow, db
@@ -78,8 +78,7 @@ def newest(text: str, actor: Actor, most: int) -> list[int]:
     either = or_(*(_opaque(chosen, actor) for chosen in choices.values()))
     pending = (select(read.where(either).limit(most).subquery()) for read in _pending(Filter()))
     found = union_all(*(read.where(either).order_by(None) for read in reads), *pending).subquery().c.id
-    # `+ 0`, or the planner may read the whole table backwards to spare itself the sorting.
-    ids = list(db.session.scalars(select((found + 0).label("id")).distinct().order_by(desc("id")).limit(most)))
+    ids = list(db.session.scalars(select(_unindexed(found).label("id")).distinct().order_by(desc("id")).limit(most)))
     for field, chosen in choices.items():
         # The newest phrases may stand for mail that is hidden or gone.
         if unread[field] > (ids[most - 1] if len(ids) >= most else 0):
@@ -198,8 +197,13 @@ def _bounds(chosen: Filter, matches: Condition) -> list[Condition]:
 
 
 def _ends(reads: Sequence[Ids]) -> Sequence[int | None]:
-    ids = union_all(*(read.order_by(None) for read in reads)).subquery().c.id
+    ids = _unindexed(union_all(*(read.order_by(None) for read in reads)).subquery().c.id)
     return db.session.execute(select(func.min(ids), func.max(ids))).one()
+
+
+def _unindexed(ids: ColumnElement[int]) -> ColumnElement[int]:
+    """Or the planner may read the whole table in the order of ids, to spare itself the sorting."""
+    return ids + 0
 
 
 def _between(ends: Sequence[int | None]) -> Condition:
