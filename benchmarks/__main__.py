@@ -4,9 +4,15 @@ import argparse
 import os
 import platform
 
-from benchmarks import latency, stage, throughput
+from benchmarks import imports, latency, scale, stage, throughput
 
-PARTS = {"throughput": throughput.compare, "workers": throughput.scale_out, "latency": latency.measure}
+PARTS = {
+    "throughput": throughput.compare,
+    "workers": throughput.scale_out,
+    "latency": latency.measure,
+    "scale": scale.measure,
+    "imports": imports.measure,
+}
 
 
 def main():

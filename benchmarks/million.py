@@ -1,65 +1,16 @@
-"""Time the pages that read mail, on a million notifications over two years.
+"""A database as after two years of heavy use, filled by bulk SQL."""
 
-    python -m benchmarks.million [PART_OF_A_PATH]
 
-It uses the database that POSTBOOK_HOME or DATABASE_URL names, and fills it first if it is empty.
-"""
+from sqlalchemy import text
 
-import re
-import sys
-import time
-from datetime import timedelta
-
-from itsdangerous import URLSafeSerializer
-from sqlalchemy import func, select, text
-
-from tests.support.web import PASSWORD, Client, add_user
 from webapp import clock
-from webapp.accounts.models import User
-from webapp.config import Config
-from webapp.db import db, schema
+from webapp.db import db
 from webapp.outbox import catalogue
-from webapp.outbox.models import Notification
-from webapp.people.models import Person
-from webapp.web import create_app
 
 DAY, SPAN = 86_400, 730 * 86_400
-FIRST = (
-    "Zoë",
-    "Amir",
-    "Ines",
-    "Jürgen",
-    "Mei",
-    "Olu",
-    "Łucja",
-    "Noah",
-    "Priya",
-    "Sven",
-    "Tomás",
-    "Uma",
-    "Vera",
-    "Will",
-    "Yusuf",
-    "Élodie",
-    "Hana",
-)
-LAST = (
-    "Adler",
-    "Brandt",
-    "Çelik",
-    "Dubois",
-    "Eze",
-    "Fischer",
-    "García",
-    "Haddad",
-    "Ito",
-    "Jansen",
-    "Kowalski",
-    "Larsen",
-    "Müller",
-)
+FIRST = "Zoë Amir Ines Jürgen Mei Olu Łucja Noah Priya Sven Tomás Uma Vera Will Yusuf Élodie Hana"
+LAST = "Adler Brandt Çelik Dubois Eze Fischer García Haddad Ito Jansen Kowalski Larsen Müller"
 TITLES = ["Spring workshop", "First aid course", "Members evening", "Tax clinic", "Choir rehearsal", "Open day"]
-ADMIN = "million@example.org"
 
 
 def pick(number, words):
@@ -90,7 +41,7 @@ def fill(size=1_000_000):
     now = int(clock.now().timestamp())
     people, cases, events, start = size // 10, size // 100, size // 500, now - SPAN
     gap = (SPAN + 40 * DAY) // events
-    name = f"{pick('i', FIRST)} || ' ' || {pick('i', LAST)}"
+    name = f"{pick('i', FIRST.split())} || ' ' || {pick('i', LAST.split())}"
     email = f"'member' || i || '@' || {pick('i', ['example.org', 'example.com', 'example.net'])}"
     insert("people", series(people), ref="'p' || i", name=name, email=email, active=True, verified=True)
     begins = moment(f"{start} + i * {gap}")
@@ -159,87 +110,3 @@ def _vacuum():
     """As autovacuum would have, over two years."""
     with db.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         connection.execute(text("VACUUM ANALYZE"))
-
-
-def paths():
-    def day(back):
-        return (clock.now() - timedelta(days=back)).date()
-
-    statuses = [
-        "sent",
-        "scheduled",
-        "queued",
-        "failed",
-        "cancelled",
-        "pending",
-        "retrying",
-        "unresolved",
-        "unconfirmed",
-        "bounced",
-    ]
-    words = [
-        "member4711@example.com",
-        "zoë",
-        "müller",
-        "example.org",
-        "nobody-here",
-        "ñandú",
-        "e1500",
-        "reminder",
-        "clinic+15",
-        "permit",
-        "e",
-    ]
-    lists = [
-        *(f"status={status}" for status in statuses),
-        *(f"kind={kind}" for kind in ("event.reminder", "event.cancelled", "case.overdue", "notice&status=failed")),
-        *(f"to={word}" for word in ("member4711@", "member47", "ZOË", "example", "nobody-here", "zoë&status=failed")),
-        *(f"subject={word}" for word in ("reminder", "clinic+15", "day+5", "permit+777", "nothing-like-it")),
-        *("recipient=person:4711", "topic=event:900", "topic=event:900&status=sent", "cause=mailbox+full"),
-        *(f"from={day(first)}&until={day(last)}" for first, last in ((0, 0), (400, 400), (400, 370), (700, 30))),
-        *(f"until={day(700)}", f"until={day(900)}", f"from={day(-1)}", f"from={day(6)}&late=an+hour+or+more"),
-        *(f"status=scheduled&from={day(-2)}&until={day(-2)}", f"kind=notice&status=sent&until={day(300)}"),
-        "kind=event.reminder&to=müller&status=cancelled",
-    ]
-    searches = (f"/search?q={word}" for word in words)
-    return ["/", "/history", "/history/500000", *(f"/history?{query}" for query in lists), *searches]
-
-
-def measure(client, path, times=20):
-    """The 95th percentile and the best time, in milliseconds, and the page."""
-    seconds = []
-    for _ in range(times):
-        began = time.perf_counter()
-        page = client.get(path)
-        seconds.append(time.perf_counter() - began)
-        assert page.status_code == 200, (path, page.status_code)
-    seconds.sort()
-    return seconds[round(times * 0.95) - 1] * 1000, seconds[0] * 1000, page.text
-
-
-def last_page(app, path):
-    """An address of the list's end, as the Older button would give it."""
-    signer = URLSafeSerializer(app.config["SECRET_KEY"], salt=f"page {[str(Notification.id)]}")
-    return f"{path}{'&' if '?' in path else '?'}page={signer.dumps([True, [0]])}"
-
-
-def main(only=""):
-    app = create_app(Config.from_env())
-    with app.app_context():
-        schema.upgrade()
-        if not db.session.scalar(select(func.max(Person.id))):
-            fill()
-        if not db.session.scalar(select(User.id).where(User.email == ADMIN)):
-            add_user(email=ADMIN)
-    client = Client(app)
-    client.submit("/login", {"email": ADMIN, "password": PASSWORD})
-    print("  p95   best  last p95   best  matches")
-    for path in (path for path in paths() if only in path):
-        slow, best, page = measure(client, path)
-        last = "{:9.0f} {:6.0f}".format(*measure(client, last_page(app, path))) if 'rel="next"' in page else " " * 16
-        count = re.search(r'id="count">([^ <]*)', page)
-        print(f"{slow:5.0f} {best:6.0f} {last} {count[1] if count else '':>8}  {path}", flush=True)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -8,13 +8,13 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.support.services import Postgres, RedisServer, wait_until
+from tests.support.services import Postgres, RedisServer, free_port, wait_until
 from webapp import clock, records
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.config import Config
-from webapp.core import create_core
 from webapp.db import db, schema
 from webapp.jobs import run_log, status
+from webapp.web import create_app
 
 ROOT = Path(__file__).parent.parent
 
@@ -27,6 +27,11 @@ def servers():
         yield postgres, redis
 
 
+def megabytes(pid, figure):
+    """A process's resident memory: now (VmRSS) or at its peak (VmHWM). Linux only."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{figure}:")[2].split()[0]) / 1024
+
+
 class Deployment:
     def __init__(self, env):
         self.env = env
@@ -37,7 +42,9 @@ class Deployment:
 
     @contextmanager
     def workers(self, number=1):
-        command = [sys.executable, ROOT / "worker.py"]
+        """On SQLite, the worker is the one inside `postbook serve`."""
+        serve = ["-m", "webapp", "serve", "--port", str(free_port())]
+        command = [sys.executable, *([ROOT / "worker.py"] if self.env["DATABASE_URL"] else serve)]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self.processes = [subprocess.Popen(command, env=os.environ | self.env, **quiet) for _ in range(number)]
         try:
@@ -51,9 +58,7 @@ class Deployment:
                 process.wait()
 
     def peak_megabytes(self):
-        """The largest worker's peak resident memory. Linux only."""
-        lines = (line for each in self.processes for line in Path(f"/proc/{each.pid}/status").read_text().splitlines())
-        return max(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+        return max(megabytes(process.pid, "VmHWM") for process in self.processes)
 
     def _started(self, number):
         started = status.live_workers(clock.now()) >= number and run_log.latest()
@@ -62,14 +67,14 @@ class Deployment:
 
 
 @contextmanager
-def deployment(services, sink, connections=8):
+def deployment(services, sink, connections=8, sqlite=False):
     """A fresh database and an empty Redis. Inside it, this process plays the web dyno."""
     postgres, redis = services
     redis.client.flushall()
     with tempfile.TemporaryDirectory() as home:
         env = {
             "POSTBOOK_HOME": home,
-            "DATABASE_URL": postgres.new_database(),
+            "DATABASE_URL": "" if sqlite else postgres.new_database(),
             "REDIS_URL": redis.url,
             "SECRET_KEY": "a secret for the benchmark",
             "SMTP_URL": sink.url,
@@ -77,7 +82,7 @@ def deployment(services, sink, connections=8):
             "MAIL_FROM": "office@example.org",
             "BASE_URL": "https://postbook.example.org",
         }
-        with create_core(Config.from_env(env)).app_context():
+        with create_app(Config.from_env(env)).app_context():
             schema.upgrade()
             try:
                 yield Deployment(env)

@@ -1,0 +1,85 @@
+"""How long pages and API reads take, from the request to the last byte of the answer."""
+
+import time
+from datetime import timedelta
+
+from itsdangerous import URLSafeSerializer
+
+from webapp import clock
+from webapp.outbox.models import Notification
+
+GOAL_MS = 100
+OTHER_PATHS = (
+    *("/events", "/events?q=clinic", "/events/900", "/events/1990", "/events/900/edit", "/venues", "/reminders"),
+    *(
+        "/people",
+        "/people?q=müller",
+        "/people?q=nobody-here",
+        "/people/4711",
+        "/cases",
+        "/cases?q=nothing",
+        "/cases/77",
+    ),
+    *("/task", "/settings", "/audit", "/suppressions", "/users", "/imports", "/templates", "/templates/notice/en"),
+    *("/why", "/why/events/900/people/4711", "/why/cases/77", "/why/mail/50000", "/why/retention", "/healthz"),
+)
+API_PATHS = (
+    *("/api/v1/notifications", "/api/v1/notifications?status=failed", "/api/v1/notifications/50000", "/api/v1/task"),
+    "/api/v1/why/event?event=e900&person=p4711",
+)
+
+
+def mail_paths():
+    def day(back):
+        return (clock.now() - timedelta(days=back)).date()
+
+    statuses = "sent scheduled queued failed cancelled pending retrying unresolved unconfirmed bounced"
+    words = "member4711@example.com zoë müller example.org nobody-here ñandú e1500 reminder clinic+15 permit e"
+    lists = [
+        *(f"status={status}" for status in statuses.split()),
+        *(f"kind={kind}" for kind in ("event.reminder", "event.cancelled", "case.overdue", "notice&status=failed")),
+        *(f"to={word}" for word in ("member4711@", "member47", "ZOË", "example", "nobody-here", "zoë&status=failed")),
+        *(f"subject={word}" for word in ("reminder", "clinic+15", "day+5", "permit+777", "nothing-like-it")),
+        *("recipient=person:4711", "topic=event:900", "topic=event:900&status=sent", "cause=mailbox+full"),
+        *(f"from={day(first)}&until={day(last)}" for first, last in ((0, 0), (400, 400), (400, 370), (700, 30))),
+        *(f"until={day(700)}", f"until={day(900)}", f"from={day(-1)}", f"from={day(6)}&late=an+hour+or+more"),
+        *(f"status=scheduled&from={day(-2)}&until={day(-2)}", f"kind=notice&status=sent&until={day(300)}"),
+        "kind=event.reminder&to=müller&status=cancelled",
+    ]
+    searches = (f"/search?q={word}" for word in words.split())
+    return ["/", "/history", "/history/50000", *(f"/history?{query}" for query in lists), *searches]
+
+
+def measure(client, token, more_paths=()):
+    """Prints the slowest, and every miss."""
+    timings = {}
+    for path in (*mail_paths(), *OTHER_PATHS, *more_paths, *API_PATHS):
+        headers = {"Authorization": f"Bearer {token}"} if path in API_PATHS else {}
+        timings[path], page = _p95(client, path, headers)
+        if path.startswith("/history") and 'rel="next"' in page:
+            timings[f"{path} (last page)"], _ = _p95(client, _last_page(client.application, path), headers)
+    slowest = sorted(timings.items(), key=lambda item: -item[1])
+    misses = sum(milliseconds >= GOAL_MS for milliseconds in timings.values())
+    middle = slowest[len(slowest) // 2][1]
+    print(
+        f"  {len(timings)} pages: {misses} with p95 of {GOAL_MS} ms or more, the middle one {middle:.0f} ms. Slowest:"
+    )
+    for path, milliseconds in slowest[: max(5, misses)]:
+        print(f"  {milliseconds:6.0f} ms  {path}", flush=True)
+
+
+def _p95(client, path, headers, times=20):
+    seconds = []
+    for _ in range(times):
+        began = time.perf_counter()
+        page = client.get(path, headers=headers)
+        seconds.append(time.perf_counter() - began)
+        if page.status_code != 200:
+            raise RuntimeError(f"{path} answered {page.status_code}")
+    return sorted(seconds)[round(times * 0.95) - 1] * 1000, page.text
+
+
+def _last_page(app, path):
+    """An address of the list's end, as the Older button would give it."""
+    signer = URLSafeSerializer(app.config["SECRET_KEY"], salt=f"page {[str(Notification.id)]}")
+    return f"{path}{'&' if '?' in path else '?'}page={signer.dumps([True, [0]])}"
