@@ -38,11 +38,14 @@ def _import(site, kind, rows, columns):
         writer.writerows(rows)
         file.flush()
         command, began = [sys.executable, "-m", "webapp", "import", kind, file.name], time.perf_counter()
-        process, peak = subprocess.Popen(command, env=os.environ | site.env, stdout=subprocess.DEVNULL), 0
+        process, peak = (
+            subprocess.Popen(command, env=os.environ | site.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE),
+            0,
+        )
         while process.poll() is None:
             with suppress(OSError, IndexError):  # It has just ended.
                 peak = megabytes(process.pid, "VmHWM")
             time.sleep(0.05)
     if process.returncode:
-        raise RuntimeError(f"the import of {kind} failed")
+        raise RuntimeError(process.stderr.read().decode())
     return time.perf_counter() - began, peak

@@ -1,6 +1,5 @@
 """A database as after two years of heavy use, filled by bulk SQL."""
 
-
 from sqlalchemy import text
 
 from webapp import clock
