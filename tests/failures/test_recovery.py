@@ -1,6 +1,9 @@
 from tests.support.outbox import at_once, copies, outcomes, statuses
 from tests.support.records import notices_to
+from tests.support.services import wait_until
 from webapp import clock, settings
+from webapp.db import db
+from webapp.jobs import run_log, runs, schedule
 from webapp.outbox import recovery
 from webapp.outbox.sending.ledger import Ledger
 
@@ -39,3 +42,13 @@ def test_two_recoveries_at_once_record_one_attempt(office, monkeypatch):
     office.wait(minutes=30)
     assert sorted(at_once(office, lambda: recovery.recover(settings.site(), clock.now()))) == [0, 1]
     assert (outcomes(office.only()), office.only()["notes"]) == (["unconfirmed"], [])
+
+
+def test_a_run_is_woken_to_recover_mail_between_the_intervals(office, monkeypatch):
+    schedule.set_interval(1440, "Ines")
+    office.apply(*notices_to("flaky"))
+    send_and_die_before_the_record(office, monkeypatch)
+    with office.worker():
+        wait_until(lambda: db.session.rollback() or run_log.latest(runs.SCHEDULE))
+        office.wait(minutes=30)
+        wait_until(lambda: statuses(office) == {"sent": 1}, 20)

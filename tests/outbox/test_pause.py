@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from tests.support.outbox import SEVEN_DAYS_BEFORE, copies, holds, outcomes, statuses
@@ -54,6 +56,17 @@ def test_a_worker_probes_a_server_that_is_down_and_resumes_by_itself(office):
         wait_until(lambda: statuses(office) == {"sent": 30})
     assert sum(len(entry["attempts"]) for entry in office.history()) == 31
     assert not holds()
+
+
+def test_a_worker_that_starts_probes_at_once(office):
+    office.smtp.stop()
+    office.apply(*notices_to("zoe"))
+    for _ in range(5):
+        office.tick()
+    assert gate.pause_state().probe_at > clock.now() + timedelta(minutes=4)
+    office.smtp.start()
+    with office.worker():
+        wait_until(lambda: statuses(office) == {"sent": 1} and not holds(), 20)
 
 
 def test_a_pause_ends_even_with_no_mail_left_to_probe_with(office):

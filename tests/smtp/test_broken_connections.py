@@ -74,6 +74,14 @@ def test_later_mail(server, stage, reply, verdict):
     assert impatient(server, "a", "b").verdicts == ["ACCEPTED", verdict]
 
 
+@pytest.mark.parametrize(("then", "verdict"), [(SILENCE, "TEMPORARY"), (HANG_UP, "PERMANENT")])
+def test_one_refusal_for_two_commands_is_not_final_unless_the_server_then_leaves(then, verdict):
+    with SmtpServer() as server:
+        server.script("rcpt", "554 5.5.1 No valid recipients")
+        server.script("data", then)
+        assert impatient(server, "a").verdicts == [verdict]
+
+
 def test_a_limit_for_each_connection_costs_no_attempt_and_repeats_nothing(server):
     server.max_per_connection = 10
     names = [f"n{number}" for number in range(35)]

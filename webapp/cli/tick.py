@@ -7,7 +7,7 @@ import click
 from webapp import clock, core, settings
 from webapp.cli.context import on_stop_signal, opened
 from webapp.jobs import tick
-from webapp.outbox import gate
+from webapp.outbox import claims, gate
 
 
 @click.command("tick")
@@ -26,5 +26,7 @@ def command(drain: bool) -> None:
 
 
 def _say_what_holds() -> None:
-    for hold in gate.holds(settings.site(), clock.now()):
-        click.echo(hold.message, err=True)
+    now = clock.now()
+    for hold in gate.holds(settings.site(), now):
+        if hold != gate.NO_URL or claims.link_is_awaited(now):
+            click.echo(hold.message, err=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 
 from webapp.db import db
 from webapp.db.bulk import among, chunks
@@ -38,6 +38,11 @@ def load(*conditions: ColumnElement[bool]) -> list[Attendee]:
 
 def ids_where(*conditions: ColumnElement[bool]) -> list[int]:
     return list(db.session.scalars(select(Registration.id).where(*conditions).order_by(Registration.id)))
+
+
+def count_reachable(ids: Iterable[int]) -> int:
+    query = select(func.count()).join_from(Registration, Person).where(Person.active, Person.email.is_not(None))
+    return sum(db.session.scalar(query.where(among(Registration.id, chunk))) or 0 for chunk in chunks(ids))
 
 
 def in_chunks(ids: Iterable[int]) -> Iterator[list[Attendee]]:

@@ -28,7 +28,16 @@ def draft(registration: Registration, status: str, revision: int, was: str | Non
     payload = {"registration": registration.id, "revision": revision, "was": was}
     subject = f"{_SUBJECTS[Booking(status)]}: {event.title}"
     topic, recipient = event_key(event.id), person_key(person.id)
-    return Draft(f"registration.{status}", topic, recipient, payload, person.name, person.email, subject)
+    return Draft(
+        f"registration.{status}",
+        topic,
+        recipient,
+        payload,
+        person.name,
+        person.email,
+        subject,
+        to_inactive=not person.active,
+    )
 
 
 def _review(mails: Sequence[Mail], site: Site) -> Check:

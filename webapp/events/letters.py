@@ -83,7 +83,8 @@ class Batch:
 def draft(kind: str, subject: str, attendee: Attendee, payload: dict[str, Any], **more: Any) -> Draft:
     topic, recipient = event_key(attendee.event_id), person_key(attendee.person_id)
     payload = {"registration": attendee.id, **payload}
-    return Draft(kind, topic, recipient, payload, attendee.name, attendee.email, subject, **more)
+    to = attendee.name, attendee.email
+    return Draft(kind, topic, recipient, payload, *to, subject, to_inactive=not attendee.active, **more)
 
 
 def when(event: Event, zone: str, language: str) -> str:

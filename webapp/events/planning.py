@@ -69,8 +69,7 @@ class _Planner:
         self.coming = {event_id: list(self._coming(event)) for event_id, event in self.events.items()}
         standing = self._review_pending({attendee.id: attendee for attendee in chunk})
         missing = [draft for attendee in chunk for draft in self._missing(attendee, standing)]
-        drafts.add(missing)
-        return len(missing)
+        return drafts.plan(missing)
 
     def _review_pending(self, by_id: dict[int, Attendee]) -> set[tuple[int, int]]:
         """Gives the registration and definition of each reminder that stays."""

@@ -50,6 +50,7 @@ class Running:
         self._error: str | None = None
         self._recovered = self._purged = self._waiting = 0
         self.tally = Tally(None if trigger in (*_BY_ITSELF, COMMAND) else trigger)
+        self.copies_waiting = 0  # BCC copies are in none of the log's numbers.
         self.filled = False  # There is more to do than one run takes.
 
     def perform(self, *, until: float = math.inf, chained: bool = False) -> "Running":
@@ -96,7 +97,9 @@ class Running:
         if Part.RETENTION in self._parts:
             self._purged = _apply_retention(site, now, self._courier)
             catalogue.catch_up(now, lambda: not self._courier.stopping.is_set())
-        self._waiting = claims.count_due(clock.now())
+        now = clock.now()
+        self.copies_waiting = claims.count_copies(site.settings, now)
+        self._waiting = max(0, claims.count_due(now) - self.copies_waiting)
         db.session.rollback()
 
     def _take_batch(self, site: Site, priorities: list[Priority], until: float, chained: bool) -> None:

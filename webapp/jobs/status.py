@@ -77,7 +77,7 @@ def task_status() -> TaskStatus:
         last_run=last,
         next_run_at=min(firings.values(), default=None),
         firings=firings,
-        pending=claims.count_pending(),
+        pending=max(0, claims.count_pending() - claims.count_copies(chosen)),
         oldest_due_at=claims.oldest_due(now),
     )
 

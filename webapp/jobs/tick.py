@@ -49,11 +49,11 @@ def _send_copies(courier: Courier) -> None:
 
 
 def _worth_another(running: runs.Running, run: Run, courier: Courier) -> bool:
-    waited = False
-    while run.waiting and _holds() == {"minute_limit"} and not courier.stopping.is_set():
+    waited, left = False, run.waiting + running.copies_waiting
+    while left and _holds() == {"minute_limit"} and not courier.stopping.is_set():
         waited = True
         time.sleep(1)
-    return not _holds() and (waited or running.filled or bool(run.due and run.waiting))
+    return not _holds() and (waited or running.filled or bool(run.due and left))
 
 
 def _holds() -> set[str]:

@@ -11,7 +11,7 @@ from webapp import clock, settings
 from webapp.db import db
 from webapp.jobs import chores, queues, run_log, runs, work
 from webapp.jobs.models import the_task
-from webapp.outbox import claims, gate
+from webapp.outbox import claims, gate, recovery
 from webapp.outbox.models import Notification, Priority
 from webapp.settings import Site
 
@@ -41,7 +41,7 @@ class Waker:
         site, now = settings.site(), clock.now()
         paused = gate.pause_state()
         waiting = _due_ids(site, now, (Priority.IMMEDIATE, Priority.FAN_OUT), queues.IDS_IN_A_JOB) if idle else []
-        timed = site.settings.profile == "automatic" and _due_ids(site, now, (Priority.RETRY, Priority.SCHEDULED), 1)
+        timed = site.settings.profile == "automatic" and _run_is_due(site, now)
         if not (waiting or timed or paused) or not _may_send(site, now) or _has_jobs(queues.IMMEDIATE):
             return
         if timed and self._may_wake_run(site, now):
@@ -58,6 +58,10 @@ class Waker:
             return False
         self._woke_run_at = time.monotonic()
         return True
+
+
+def _run_is_due(site: Site, now: datetime) -> bool:
+    return bool(_due_ids(site, now, (Priority.RETRY, Priority.SCHEDULED), 1)) or recovery.is_needed(site, now)
 
 
 def _due_ids(site: Site, now: datetime, priorities: Sequence[Priority], most: int) -> list[int]:

@@ -23,6 +23,7 @@ from webapp.jobs import outages, queues, schedule, status, work
 from webapp.jobs.models import Heartbeat
 from webapp.jobs.rq_worker import WorkerThread
 from webapp.jobs.waker import Waker
+from webapp.outbox import gate
 from webapp.outbox.sending.courier import Courier
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ class Worker:
     def start(self) -> None:
         # A connection whose reply has come must not wait the default 5 ms for a thread that is building mail.
         sys.setswitchinterval(0.001)
+        self._guarded(self._probe_soon)
         for thread in self._threads:
             thread.start()
 
@@ -82,6 +84,11 @@ class Worker:
             outages.tell(error)
         except Exception:
             log.exception("The worker's %s failed", step.__name__)
+
+    def _probe_soon(self) -> None:
+        """A restart is how a wrong SMTP_URL is mended."""
+        gate.probe_soon(clock.now())
+        db.session.commit()
 
     def _fire(self) -> None:
         try:

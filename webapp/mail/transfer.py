@@ -101,10 +101,10 @@ class _Transfer(Generic[E]):
 
     def _replies_behind(self, mail: _Mail[E], refusal: Reply, unanswered: int) -> list[int]:
         """Replies are matched by counting. If one never comes, the refusal may be DATA's and not the recipient's."""
+        if is_farewell(refusal):
+            return []
         try:
-            return [
-                self.wire.read(self.timeouts.command).code for _ in range(0 if is_farewell(refusal) else unanswered)
-            ]
+            return [self.wire.read(self.timeouts.command).code for _ in range(unanswered)]
         except OSError as error:
             if isinstance(error, TimeoutError) and mail.stage is Stage.RCPT:
                 raise

@@ -19,7 +19,16 @@ _CURRENT = select(
 
 def draft(ref: str, revision: int, person: Person, subject: str) -> Draft:
     payload = {"notice": ref, "revision": revision}
-    return Draft(NOTICE.name, None, person_key(person.id), payload, person.name, person.email, subject)
+    return Draft(
+        NOTICE.name,
+        None,
+        person_key(person.id),
+        payload,
+        person.name,
+        person.email,
+        subject,
+        to_inactive=not person.active,
+    )
 
 
 def _review(mails: Sequence[Mail], _site: Site) -> Check:

@@ -69,6 +69,10 @@ def is_due(site: Site, now: datetime, priorities: Sequence[Priority] = tuple(Pri
     return due if site.url else and_(due, ~_N.needs_link)
 
 
+def link_is_awaited(now: datetime) -> bool:
+    return db.session.scalar(select(_N.id).where(has_fallen_due(now), _N.needs_link).limit(1)) is not None
+
+
 def count_due(now: datetime) -> int:
     return db.session.scalar(select(func.count()).where(has_fallen_due(now))) or 0
 
@@ -84,6 +88,16 @@ def count_pending() -> int:
     waiting = select(func.count()).where(_N.next_attempt_at.is_not(None)).scalar_subquery()
     held = select(func.count()).where(_N.status == Status.PROCESSING).scalar_subquery()
     return int(db.session.scalar(select(waiting + held)) or 0)
+
+
+def count_copies(settings: Settings, due_by: datetime | None = None) -> int:
+    """The BCC copies among the pending, or the due. None is ever scheduled, so the reminders need not be read."""
+    if not settings.bcc_emails:
+        return 0
+    unscheduled = [priority for priority in Priority if priority != Priority.SCHEDULED]
+    waiting = and_(_N.priority.in_([int(priority) for priority in unscheduled]), _N.next_attempt_at.is_not(None))
+    places = [has_fallen_due(due_by, unscheduled)] if due_by else [waiting, _N.status == Status.PROCESSING]
+    return sum(db.session.scalar(select(func.count(_N.copy_of_id)).where(place)) or 0 for place in places)
 
 
 def candidates(selection: Selection, most: int, site: Site, now: datetime, *, probe: bool = False) -> list[AnyRow]:

@@ -1,7 +1,7 @@
 """Putting notifications into the outbox, and withdrawing them. Both join the caller's transaction."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from sqlalchemy import select, update
 
 from webapp import clock
-from webapp.db import db
+from webapp.db import AnyRow, db
 from webapp.db.bulk import among, chunks, insert_new
 from webapp.outbox import states
 from webapp.outbox.kinds import KINDS, Stop
@@ -36,6 +36,7 @@ class Draft:
     resend_number: int = 0
     copy_of_id: int | None = None
     requested_by: str | None = None
+    to_inactive: bool = False  # Its check will stop it, unless they are active by then.
 
     @property
     def key(self) -> bytes:
@@ -51,14 +52,21 @@ def dedup_key(
 
 def add(drafts: Iterable[Draft], priority: Priority = Priority.IMMEDIATE) -> list[int]:
     """Store those that are new, and give the ids of the ones to attempt at once."""
-    now, queued = clock.now(), []
+    return sorted(row.id for row in _store(drafts, priority) if row.status == Status.QUEUED)
+
+
+def plan(drafts: Iterable[Draft]) -> int:
+    """Store those that are new, and give their number."""
+    return sum(1 for _ in _store(drafts, Priority.SCHEDULED))
+
+
+def _store(drafts: Iterable[Draft], priority: Priority) -> Iterator[AnyRow]:
+    now = clock.now()
     for chunk in chunks(drafts):
         keyed = {draft.key: draft for draft in chunk}
         spent = _spent([key for key, draft in keyed.items() if KINDS[draft.kind].once])
         rows = [_row(key, draft, priority, now) for key, draft in keyed.items() if key not in spent]
-        added = insert_new(Notification, rows, Notification.id, Notification.status)
-        queued += [row.id for row in added if row.status == Status.QUEUED]
-    return sorted(queued)
+        yield from insert_new(Notification, rows, Notification.id, Notification.status)
 
 
 def withdraw(ids: Sequence[int], stop: Stop, *, free_key: bool = True) -> list[int]:

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import and_, or_, select
+from sqlalchemy import ColumnElement, and_, or_, select
 
 from webapp.db import db
 from webapp.mail.delivery import Cause, Result, Verdict
@@ -21,14 +21,14 @@ _LEDGER_GRACE = timedelta(minutes=1)  # Mail that is known to be accepted need n
 _INTERRUPTED = "The worker stopped before this mail went out. It was queued again, with no attempt used."
 
 
+def is_needed(site: Site, now: datetime) -> bool:
+    return db.session.scalar(select(Notification.id).where(_is_stale(site, now)).limit(1)) is not None
+
+
 def recover(site: Site, now: datetime) -> int:
-    cutoff = now - timedelta(minutes=site.settings.recovery_minutes)
-    accepted = and_(Notification.reply.is_not(None), Notification.handed_over_at <= now - _LEDGER_GRACE)
-    stale = select(*MAIL_COLUMNS, Notification.handed_over_at, Notification.reply).where(
-        Notification.status == Status.PROCESSING, or_(Notification.claimed_at <= cutoff, accepted)
-    )
-    if not db.session.execute(stale.limit(1)).first():
+    if not is_needed(site, now):
         return 0
+    stale = select(*MAIL_COLUMNS, Notification.handed_over_at, Notification.reply).where(_is_stale(site, now))
     # On SQLite this write is what keeps a late worker from marking a row between our reading and settling it.
     leases.forget_lapsed(now)
     rows = db.session.execute(stale.with_for_update(skip_locked=True)).all()
@@ -39,6 +39,12 @@ def recover(site: Site, now: datetime) -> int:
             notes.add(ending.parcel.mail.id, "interrupted", _INTERRUPTED, now)
     db.session.commit()
     return len(recovered)
+
+
+def _is_stale(site: Site, now: datetime) -> ColumnElement[bool]:
+    cutoff = now - timedelta(minutes=site.settings.recovery_minutes)
+    accepted = and_(Notification.reply.is_not(None), Notification.handed_over_at <= now - _LEDGER_GRACE)
+    return and_(Notification.status == Status.PROCESSING, or_(Notification.claimed_at <= cutoff, accepted))
 
 
 def _ending(mail: Mail, handed_over_at: datetime | None, reply: str | None, site: Site) -> Ending:

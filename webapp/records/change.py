@@ -127,7 +127,7 @@ class Change:
 
     def send(self, draft: Draft) -> None:
         self._drafts.append(draft)
-        self.report.mails += bool(draft.to_address and not draft.stop)
+        self.report.mails += bool(draft.to_address and not (draft.stop or draft.to_inactive))
 
     def withhold(self, about: str | None, number: int) -> None:
         self._withheld[about] += number

@@ -10,7 +10,7 @@ from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db
 from webapp.db.bulk import chunks
 from webapp.errors import Refused
-from webapp.events import messages, times
+from webapp.events import attendees, messages, times
 from webapp.events.messages import MOST_BYTES_IN_ALL, MOST_FILE_BYTES, EventMessage
 from webapp.events.models import Booking, Event, event_key
 from webapp.jobs import chores
@@ -100,7 +100,7 @@ def _follow_up(message: EventMessage, change: Change) -> None:
     elif change.in_page and len(audience) > MOST_IN_A_PAGE:
         chores.add(_DRAFT, message_id=message.id, registration_ids=audience)
         change.report.deferred = True
-        change.report.mails += len(audience)
+        change.report.mails += attendees.count_reachable(audience)
     else:
         _send(message, audience, change)
 

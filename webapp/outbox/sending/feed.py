@@ -13,7 +13,7 @@ from webapp import clock, settings
 from webapp.mail.connection import Connection
 from webapp.mail.delivery import Result, Verdict
 from webapp.mail.transfer import send_all
-from webapp.outbox import gate
+from webapp.outbox import gate, quoted_links
 from webapp.outbox.checks import check
 from webapp.outbox.kinds import Letter
 from webapp.outbox.sending.marks import Marks
@@ -74,6 +74,8 @@ class Feed:
 
     def settle(self, envelope: Parcel, result: Result) -> None:
         if result.verdict != Verdict.UNSENT:
+            if (detail := quoted_links.blanked(result.detail, envelope.site)) != result.detail:
+                result = Result(result.verdict, detail, result.cause, result.seconds)
             pauses = result.verdict == Verdict.ACCOUNT and _speaks_for_all(envelope, result)
             self._marks.submit(Ending(envelope, result, pauses, clock.now()))
             if pauses:
