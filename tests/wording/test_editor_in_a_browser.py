@@ -33,3 +33,13 @@ def test_the_preview_follows_the_typing(office, page, width):
     for path in ("/templates", "/templates/look", f"{NOTICE}/0"):
         page.goto(path)
         check_page(page)
+
+
+@sqlite_only
+def test_a_jpeg_is_uploaded_and_shown(office, page):
+    log_in(page)
+    page.goto("/templates/look")
+    image = page.screenshot(type="jpeg", clip={"x": 0, "y": 0, "width": 150, "height": 50})
+    page.set_input_files("#logo", {"name": "logo.jpg", "mimeType": "image/jpeg", "buffer": image})
+    page.get_by_role("button", name="Upload").click()
+    expect(page.get_by_alt_text("The logo")).to_have_js_property("naturalWidth", 150)

@@ -4,7 +4,9 @@ from tests.support.browser import sqlite_only
 from tests.support.cases import case, item, open_case
 from tests.support.records import booking, edit, person, user
 from tests.support.wording import NOTICE, framed, saved
+from webapp.db import db
 from webapp.evidence.template_samples import PERSONAL_LINK
+from webapp.outbox.models import Notification
 from webapp.web.wording.editor import TEST_SENDS
 
 
@@ -72,6 +74,8 @@ def test_a_look_at_a_digest_changes_nothing(office, admin):
     office.apply(item("message", author="client"))
     [record] = offered(admin, "case.digest")
     assert "Checked." in framed(preview(admin, "case.digest", record))
+    db.session.get(Notification, int(record)).claim = 7  # As while a worker holds it.
+    db.session.commit()
     office.apply(user("tom"), edit("case", "permit", staff=["tom"]), notify=False)
     before = office.history()
     assert "would not be sent today" in preview(admin, "case.digest", record).visible_text

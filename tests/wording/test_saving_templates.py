@@ -122,3 +122,10 @@ def test_a_mail_that_is_about_a_link_must_keep_it(admin, name):
     for body in ("Hi", "{# {{ link }} #}Hi", "{{ link | upper }}", "{{ link }}x", "{% if name %}{{ link }}{% endif %}"):
         assert "without its link" in save(admin, body, url).errors["body"]
     assert "Saved as version 1" in save(admin, "[Go]({{ link }})", url).visible_text
+
+
+@sqlite_only
+@pytest.mark.parametrize("body", ["[Go](https://example.net/?to={{ link }})", "https://example.net/{{ link }}"])
+def test_a_personal_link_cannot_be_put_inside_another_address(admin, body):
+    page = save(admin, "({{ link }})\n\n" + body, "/templates/user.password_reset/en")
+    assert "stand by itself" in page.errors["body"]

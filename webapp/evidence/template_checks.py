@@ -12,7 +12,8 @@ from webapp.mail.template import Look, MailTemplate, TemplateProblem
 from webapp.settings import Site
 
 _ABOUT_A_LINK = frozenset({password_links.INVITATION.name, password_links.RESET.name, rules.LINK})
-_WHOLE_LINK = re.compile(rf"(?<![\w/=]){re.escape(PERSONAL_LINK)}(?![\w/%-])")
+_WHOLE_LINK = re.compile(rf"\W*{re.escape(PERSONAL_LINK)}\W*")
+_TOKEN = PERSONAL_LINK.rpartition("/")[2]
 
 
 class Source(NamedTuple):
@@ -35,8 +36,11 @@ def checked(slot: Slot, source: Source, site: Site) -> MailTemplate:
             rendered = template.render(values, look)
         except TemplateProblem as problem:
             raise TemplateProblem(problem.message + when, field=problem.field or "body", line=problem.line) from problem
-        if needs_link and not _WHOLE_LINK.search(rendered.text):
+        whole = [_WHOLE_LINK.fullmatch(word) for word in rendered.text.split() if _TOKEN in word]
+        if needs_link and not any(whole):
             raise Refused("This mail is useless without its link. Keep {{ link }} in the body." + when, field="body")
+        if not all(whole):  # Inside another address, a click would hand it to that site.
+            raise Refused("A personal link must stand by itself, not inside other text or an address.", field="body")
         if values is sample and not rendered.subject:
             raise TemplateProblem("The subject comes out empty.", field="subject", line=1)
     return template

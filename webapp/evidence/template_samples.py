@@ -1,6 +1,7 @@
 """Made-up values for previews, test sends and the check before saving."""
 
 from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 from webapp import clock
 from webapp.evidence.template_slots import Slot
@@ -61,7 +62,7 @@ def sample_values(slot: Slot, site: Site) -> dict[str, object]:
 
 
 def _of_event(slot: Slot, site: Site) -> dict[str, object]:
-    start = clock.now().replace(hour=14, minute=0) + timedelta(days=7)
+    start = clock.now().astimezone(ZoneInfo(site.settings.timezone)).replace(hour=14, minute=0) + timedelta(days=7)
     zone = site.settings.timezone
     return _EVENT | {
         "when": format_when(start, zone, slot.language, end=start + timedelta(hours=2)),
@@ -71,7 +72,7 @@ def _of_event(slot: Slot, site: Site) -> dict[str, object]:
 
 
 def _of_case(slot: Slot, site: Site) -> dict[str, object]:
-    now = clock.now().replace(hour=9, minute=30)
+    now = clock.now().astimezone(ZoneInfo(site.settings.timezone)).replace(hour=9, minute=30)
     due = now.date() + timedelta(days=-2 if slot.kind.name == "case.overdue" else 2)
     values = _CASE | {
         "when": format_when(now, site.settings.timezone, slot.language),

@@ -47,7 +47,7 @@ def preview(name: str, language: str) -> str:
 
 def announce_saved(number: int | None) -> None:
     if number:
-        flash(f"Saved as version {number}. Mail uses it from now on, also mail that is already waiting.", "success")
+        flash(f"Saved as version {number}. It applies from now on, to waiting mail too.", "success")
     else:
         flash("That text is already in use, so no version was made.", "info")
 

@@ -17,7 +17,7 @@ class SeenForm(Form):
 
 class TemplateForm(SeenForm):
     subject = StringField("Subject", render_kw={"autocomplete": "off"})
-    body = TextAreaField("Body", render_kw={"rows": 20})
+    body = TextAreaField("Body", render_kw={"rows": 25})
     # The offer moves on as mail is sent, so the preview judges the choice.
     record = SelectField("Preview with", validate_choice=False)
 
