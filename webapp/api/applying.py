@@ -12,7 +12,7 @@ from webapp import records
 from webapp.accounts.permissions import Actor
 from webapp.api import intake
 from webapp.api.intake import Query
-from webapp.api.operations import JSON, MAIL, Operation, as_json
+from webapp.api.operations import BYTES, JSON, Operation, as_json
 from webapp.api.shapes import Applied, Noted, Problem
 from webapp.db import waiting
 from webapp.errors import Forbidden, Refused
@@ -58,7 +58,7 @@ def apply_records(actor: Actor, how: How) -> Applied | Response:
     return Applied.model_validate(report)
 
 
-@Operation("POST", "/bounces", ("resend",), Noted, takes=MAIL, refusals={413: "The report is too large."})
+@Operation("POST", "/bounces", ("resend",), Noted, takes=BYTES, refusals={413: "The report is too large."})
 def accept_bounce(_actor: Actor, _query: Query) -> Noted:
     """Record a bounce, delay or complaint.
 

@@ -2,7 +2,7 @@
 
 import math
 import threading
-import time
+from time import monotonic
 
 from flask import current_app, request
 from werkzeug.datastructures import WWWAuthenticate
@@ -31,7 +31,7 @@ def _unauthorized(message: str, **more: str) -> Unauthorized:
 
 def _count(actor: Actor) -> None:
     """In this process's memory: counting in SQL would add a commit to every call."""
-    now = time.monotonic()
+    now = monotonic()
     with _counting:
         minutes = current_app.extensions.setdefault("api calls", {})
         ends, used = minutes.get(actor.name, (now, 0))

@@ -33,7 +33,7 @@ _HEADERS = {
     401: {"WWW-Authenticate": {"required": True, "schema": {"type": "string"}}},
     429: {"Retry-After": {"required": True, "schema": {"type": "integer"}}},
 }
-_RAW = {MAIL: {"schema": {"type": "string", "format": "binary"}}}
+_RAW = {"schema": {"type": "string", "format": "binary"}}
 
 
 @blueprint.get("/openapi.json")
@@ -64,7 +64,7 @@ def _described() -> Schema:
 def _operation(view: Callable[..., Any], operation: Operation) -> Schema:
     summary, _, more = (inspect.getdoc(view) or "").partition("\n\n")
     needs = f"Needs {' and '.join(f'`{name}`' for name in operation.needs)}." if operation.needs else ""
-    gives = _RAW if operation.gives is bytes else _json(schemas.ref(operation.gives))
+    gives = {MAIL: _RAW} if operation.gives is bytes else _json(schemas.ref(operation.gives))
     refusals = {str(code): _refusal(code, text) for code, text in sorted({**_REFUSALS, **operation.refusals}.items())}
     described = {
         "operationId": view.__name__,
@@ -75,7 +75,8 @@ def _operation(view: Callable[..., Any], operation: Operation) -> Schema:
     }
     if operation.takes:
         listed = {"type": "array", "maxItems": MOST_RECORDS, "items": schemas.any_record()}
-        described["requestBody"] = {"required": True, "content": _RAW if operation.takes == MAIL else _json(listed)}
+        content = _json(listed) if operation.takes == JSON else {operation.takes: _RAW}
+        described["requestBody"] = {"required": True, "content": content}
     return described
 
 

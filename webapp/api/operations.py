@@ -14,7 +14,7 @@ from webapp.db import db
 from webapp.errors import Forbidden, Refused, Unknown
 
 View = TypeVar("View", bound=Callable[..., Any])
-JSON, MAIL = "application/json", "message/rfc822"
+JSON, MAIL, BYTES = "application/json", "message/rfc822", "application/octet-stream"
 blueprint = Blueprint("api", __name__, url_prefix="/api/v1")
 OPERATIONS: dict[Callable[..., Any], "Operation"] = {}
 

@@ -13,6 +13,7 @@ from webapp.settings import Settings
 
 Schema = dict[str, Any]
 _REF = "#/components/schemas/{model}"
+_BOUNDS = {"ge": "minimum", "le": "maximum"}  # Pydantic keeps its own name for a bound that follows a validator.
 
 
 class _Generator(GenerateJsonSchema):
@@ -63,11 +64,15 @@ def _definitions(models: Iterable[type], mode: JsonSchemaMode) -> dict[str, Sche
 
 
 def _as_record(record: type[Record], schema: Schema) -> Schema:
-    """Without defaults: a field that is left out keeps its value, and a generated client must not fill it in."""
-    fields = {name: {k: v for k, v in one.items() if k != "default"} for name, one in schema["properties"].items()}
+    fields = {name: _as_field(one) for name, one in schema["properties"].items()}
     return schema | {
         "title": record.__name__,
         "description": f"Needs the {' or '.join(record.needs)} permission.",
         "properties": {"type": {"type": "string", "const": record.type_name}, **fields},
         "required": ["type", *schema.get("required", ())],
     }
+
+
+def _as_field(schema: Schema) -> Schema:
+    """Without its default: a field that is left out keeps its value, and a generated client must not fill it in."""
+    return {_BOUNDS.get(key, key): value for key, value in schema.items() if key != "default"}
