@@ -15,7 +15,7 @@ from webapp.api.operations import OPERATIONS
 from webapp.records.base import TYPES
 from webapp.settings import Settings
 
-EXAMPLES = int(os.environ.get("API_EXAMPLES", 8))
+EXAMPLES = int(os.environ.get("API_EXAMPLES", 10))
 # Every other check applies to every operation.
 CANNOT_APPLY = {
     # No schema can say which refs exist. And records are as lenient here as in an import: "yes" is true, 7 is "7".
@@ -52,14 +52,14 @@ def test_schemathesis_finds_no_fault(office, api, document, name):
     schema.app = office.app
     operation = schema.find_operation_by_id(name)
     valid = operation.as_strategy()
-    if operation.path_parameters:
-        valid |= st.sampled_from(ids).flatmap(lambda id: operation.as_strategy(path_parameters={"id": id}))
     can_be_wrong = name not in ("get_task", "accept_bounce")
 
     @settings(max_examples=EXAMPLES)
-    @given(valid | operation.as_strategy(GenerationMode.NEGATIVE) if can_be_wrong else valid, st.booleans())
-    def check(case, with_known_refs):
-        if with_known_refs and case.meta.generation.mode == GenerationMode.POSITIVE:
+    @given(valid | operation.as_strategy(GenerationMode.NEGATIVE) if can_be_wrong else valid, st.sampled_from(ids) | st.none())
+    def check(case, real_id):
+        """With a real id, the call is turned to things that exist."""
+        if real_id and case.meta.generation.mode == GenerationMode.POSITIVE:
+            case.path_parameters.update(dict.fromkeys(case.path_parameters, real_id))
             for values in (case.query, *(case.body if isinstance(case.body, list) else ())):
                 values.update({key: KNOWN[key] for key in values.keys() & KNOWN})
         case.call_and_validate(session=api.client, headers=api.headers, excluded_checks=CANNOT_APPLY.get(name))
