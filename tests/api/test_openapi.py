@@ -55,7 +55,10 @@ def test_schemathesis_finds_no_fault(office, api, document, name):
     can_be_wrong = name not in ("get_task", "accept_bounce")
 
     @settings(max_examples=EXAMPLES)
-    @given(valid | operation.as_strategy(GenerationMode.NEGATIVE) if can_be_wrong else valid, st.sampled_from(ids) | st.none())
+    @given(
+        valid | operation.as_strategy(GenerationMode.NEGATIVE) if can_be_wrong else valid,
+        st.sampled_from(ids) | st.none(),
+    )
     def check(case, real_id):
         """With a real id, the call is turned to things that exist."""
         if real_id and case.meta.generation.mode == GenerationMode.POSITIVE:

@@ -89,3 +89,9 @@ def test_why_not(office, api):
     assert api.get(f"/notifications/{office.only(kind='notice')['id']}/why").json["state"] == "retrying"
     assert api.get("/why/case", case="none").status_code == 404
     assert api.get("/why/event", event="workshop").json["error"] == "person: is required"
+
+
+def test_a_wrong_address_or_method_is_explained_in_json(api):
+    assert "openapi.json" in api.get("/notification").json["error"]
+    answer = api.get("/records")
+    assert (answer.status_code, "POST" in answer.allow, "method" in answer.json["error"]) == (405, True, True)

@@ -130,7 +130,10 @@ def _update(
         rows = [{name: how(row[name]) if how else row[name] for name, how in spell.items()} for row in rows]
     ids = {"ids": as_parameter([row["id"] for row in rows])} if dialect.name == "postgresql" else {}
     parameters = _packed(rows) | ids
-    return connection.execute(statement.where(*conditions) if conditions else statement, parameters)
+    if conditions:
+        # Inside CASE they suit no index. SQLite would start from one, and read all the given rows for each entry.
+        statement = statement.where(sa.case((sa.and_(*conditions), sa.true()), else_=sa.false()))
+    return connection.execute(statement, parameters)
 
 
 @cache

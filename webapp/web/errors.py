@@ -25,6 +25,10 @@ _WORDS = {
     500: ("Something went wrong", "The fault is in the server's log. Check whether your change was saved."),
     503: ("The database is away", "Postbook cannot reach its database. Try again in a moment."),
 }
+_API_WORDS = {
+    404: "there is no such call; /api/v1/openapi.json lists them",
+    405: "this address does not take that method; the header Allow names those that it does",
+}
 
 
 def install(app: Flask) -> None:
@@ -74,7 +78,7 @@ def _page(status: int, message: str | None) -> Response:
     db.session.rollback()
     title, usual = _WORDS.get(status, _WORDS[400])
     if request.path.startswith("/api/"):
-        return make_response(jsonify(error=message or usual), status)
+        return make_response(jsonify(error=message or _API_WORDS.get(status, usual)), status)
     values = {"status": status, "title": title, "message": message or usual}
     try:
         # The full layout reads the database, which may be the very thing that failed.
