@@ -1,4 +1,4 @@
-"""The wheel, and an install from a git URL, each serve the site and deliver a mail outside the checkout.
+"""The wheel, and an install from a git URL, each run the demo, serve the site and deliver a mail outside the checkout.
 
 It takes minutes, so it is no pytest test. Run it as: python -m tests.deploy.installed
 The git URL gives what is committed; the wheel is built from the files as they are.
@@ -41,6 +41,14 @@ def check_serve(program, folder):
             assert "Use the gate." in smtp.wait_for(1, 60)[0].text
 
 
+def check_demo(program, folder):
+    port = free_port()
+    with running([program, "demo", "--port", str(port)], {"POSTBOOK_HOME": folder / "trial"}, cwd=folder):
+        check_site(port)
+        assert "This is the demo" in get(port, "/login")[1]
+        assert any((folder / "trial/demo/inbox/new").iterdir())
+
+
 def build_wheel(folder):
     """From the source archive, so that this is checked too."""
     subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True, stdout=subprocess.DEVNULL)
@@ -51,7 +59,9 @@ def main():
     for name, source in {"wheel": build_wheel, "git URL": lambda _: f"git+{ROOT.as_uri()}"}.items():
         with tempfile.TemporaryDirectory(prefix="postbook-install-") as temporary:
             folder = Path(temporary)
-            check_serve(install(folder, source(folder)), folder)
+            program = install(folder, source(folder))
+            check_demo(program, folder)
+            check_serve(program, folder)
         print(f"Installed from the {name}, Postbook serves and sends.")
 
 

@@ -1,5 +1,6 @@
 """`postbook demo`."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ def command(host: str, port: int | None, fresh: bool) -> None:
         with _surroundings(home, url, cast.lasting_troubles()) as (chosen, inbox):
             app = prepare(chosen, host, port)
             pages.install(app, inbox)
+            logging.disable(logging.INFO)  # The set-up link stays the last thing on the screen.
             serve(app, host)
 
 

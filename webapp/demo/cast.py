@@ -13,7 +13,7 @@ from webapp.outbox import drafts
 from webapp.people import opting
 from webapp.people.models import Person
 
-NAME = "Riverside Welcome Centre"
+NAME = "Riverside Centre"
 _STAFF = {
     "ines": ("Ines Roth", "staff"),
     "kwame": ("Kwame Boateng", "staff"),

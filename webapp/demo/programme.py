@@ -62,18 +62,17 @@ def _bookings(c: Calendar) -> list[Step]:
         c.on(-8, "13:09", "maeve", *_book("supper", "amara dmytro elif wei zoe owen")),
         c.on(-6, "15:44", "ines", *_book("supper", "marta leila camille")),
         c.on(-5, "09:36", "maeve", *_book("drop-in", "grace hana jose amara")),
-        c.on(-3, "11:52", "kwame", *_book("open-day", "priya samuel marta tom"), *_book("first-aid", "leila")),
-        c.on(-2, "14:03", "maeve", *_book("open-day", "ivan thanh")),
-        c.ago(47, "maeve", *_book("supper", "tom farid grace")),
+        c.on(-3, "11:52", "kwame", *_book("open-day", "priya samuel marta"), *_book("supper", "tom")),
+        c.on(-2, "14:03", "maeve", *_book("open-day", "ivan thanh"), *_book("first-aid", "leila")),
+        c.on(-1, "13:27", "maeve", *_book("supper", "farid")),
+        c.ago(130, "maeve", *_book("supper", "farid", "cancelled")),
     ]
 
 
 def _changes(c: Calendar) -> list[Step]:
     moved = {"start": c.day(4, "10:00"), "end": c.day(4, "12:30"), "venue": "hall"}
-    slides = "Thank you for coming. The deposit checklist is at the front desk, in six languages."
     return [
         c.on(-7, "10:26", "kwame", *_book("cv", "farid", "cancelled"), *_book("cv", "thanh")),
-        c.on(-3, "09:30", "ines", record("event_message", "thanks", event="renting", subject="Thank you", text=slides)),
         c.on(-2, "16:10", "kwame", record("event", "cv", **moved)),
         c.on(-1, "10:45", "maeve", record("event", "walk", cancelled=True)),
     ]
@@ -82,8 +81,13 @@ def _changes(c: Calendar) -> list[Step]:
 def _notices(c: Calendar) -> list[Step]:
     scarf = {"subject": "We found your scarf", "text": "It was in room 2 after the café. Ask at the front desk."}
     creche = {"subject": "A crèche place is free", "text": "There is room for one child during the CV workshop."}
+    thanks = {"subject": "Thank you for coming", "text": "The checklist is at the front desk, in six languages."}
+    dish = {"subject": "What will you bring to the supper?", "text": "Tell us your dish, so that we can label it."}
     return [
         c.on(-10, "09:20", "maeve", record("notice", "scarf", person="elif", **scarf)),
+        c.on(-3, "09:30", "ines", record("event_message", "thanks", event="renting", **thanks)),
+        # One message with many fates, so that History's first page shows them side by side.
+        c.ago(47, "maeve", record("event_message", "dish", event="supper", **dish)),
         c.ago(12, "maeve", record("notice", "creche", person="priya", **creche)),
     ]
 

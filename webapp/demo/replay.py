@@ -20,7 +20,7 @@ from webapp.people.models import Person
 
 def replay(c: Calendar) -> None:
     # Case reminders are planned by whichever run first sees the new date.
-    mornings = [c.on(day, "08:00", None, _scheduled_run) for day in range(-9, 0)]
+    mornings = [c.on(day, "08:00", None, _scheduled_run) for day in range(-9, 1) if c.moment(day, "08:00") < c.now]
     for step in sorted([*cast.steps(c), *programme.steps(c), *casework.steps(c), *mornings], key=lambda step: step.at):
         _run_until(step.at)
         with clock.set_back_to(step.at):
