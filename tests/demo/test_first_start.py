@@ -87,8 +87,9 @@ def test_a_newcomer_sets_up_and_follows_the_links_in_mail(demo, chromium):
     def follow(search, link):
         page.goto(f"{demo.url}/inbox?q={search}")
         page.locator("tbody a").first.click()
+        page.wait_for_url(re.compile("/inbox/"))
         with context.expect_page() as opened:
-            page.frame_locator("iframe").locator(f"a[href^='{link}']").first.click()
+            page.frame_locator("iframe").locator(f"a[href^='{link}']").first.press("Enter")
         return opened.value
 
     before, context = changes(), chromium.new_context()

@@ -21,12 +21,12 @@ from webapp.people.models import Person
 def replay(c: Calendar) -> None:
     # Case reminders are planned by whichever run first sees the new date.
     mornings = [c.on(day, "08:00", None, _scheduled_run) for day in range(-9, 1) if c.moment(day, "08:00") < c.now]
-    for step in sorted([*cast.steps(c), *programme.steps(c), *casework.steps(c), *mornings], key=lambda step: step.at):
+    story = [*cast.steps(c), *programme.steps(c), *casework.steps(c), *mornings, Step(c.now, None, (_scheduled_run,))]
+    for step in sorted(story, key=lambda step: step.at):
         _run_until(step.at)
         with clock.set_back_to(step.at):
             _perform(step)
             _send_immediate_mail()
-    _run_until(c.now)
 
 
 def _perform(step: Step) -> None:
