@@ -115,7 +115,7 @@ def test_a_newcomer_sets_up_and_follows_the_links_in_mail(demo, chromium):
     assert page.locator("tbody a").first.get_attribute("href") < newest
 
     expect(follow("referrals@", CLIENT_PAGE).locator("h1")).to_contain_text("Referral from the food bank")
-    expect(follow("hana.sato", PREFERENCES).locator("form button")).to_be_visible()
+    expect(follow("hana.sato", PREFERENCES).locator("[name=List-Unsubscribe]")).to_be_visible()
     invited = follow("invitation", "/password/")
     invited.fill("[name=password]", PASSWORD)
     invited.locator("main form button").click()
