@@ -4,6 +4,7 @@ from tests.support.services import wait_until
 from webapp import clock, settings
 from webapp.db import db
 from webapp.jobs import run_log, runs, schedule
+from webapp.operations import monitor
 from webapp.outbox import recovery
 from webapp.outbox.sending.ledger import Ledger
 
@@ -52,3 +53,15 @@ def test_a_run_is_woken_to_recover_mail_between_the_intervals(office, monkeypatc
         wait_until(lambda: db.session.rollback() or run_log.latest(runs.SCHEDULE))
         office.wait(minutes=30)
         wait_until(lambda: statuses(office) == {"sent": 1}, 20)
+
+
+def test_the_monitor_tells_of_mail_that_no_run_recovers(office, monkeypatch):
+    office.settings(profile="manual")
+    office.apply(*notices_to("flaky"))
+    send_and_die_before_the_record(office, monkeypatch)
+    office.wait(minutes=59)
+    assert monitor.lateness(settings.site(), clock.now()) is None
+    office.wait(minutes=1)
+    assert "a stopped worker" in monitor.lateness(settings.site(), clock.now())
+    office.tick()
+    assert monitor.lateness(settings.site(), clock.now()) is None

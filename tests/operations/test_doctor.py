@@ -84,3 +84,11 @@ def test_cron_that_has_stopped(office):
     office.apply(*notices_to("zoe"))
     office.wait(hours=1)
     assert examine(office.env)[1] == ["Worker", "Schedule", "Sending"]
+
+
+@sqlite_only
+def test_a_redis_that_is_away_is_one_fault(office):
+    office.tick()
+    db.session.add(Heartbeat(worker="one", at=clock.now()))
+    db.session.commit()
+    assert examine(office.env | {"REDIS_URL": f"redis://127.0.0.1:{free_port()}"})[1] == ["Redis"]

@@ -124,6 +124,8 @@ def _schedule() -> Finding:
         return Finding(Level.WARNING, off.detail, "If that is not meant, change it in Settings.")
     if "overdue" in states:
         return Finding(Level.FAULT, "The task has missed its time.", rebuild)
+    if "no_redis" in states:
+        return Finding(Level.WARNING, "Without Redis, each running worker keeps the schedule itself.", "Mend Redis.")
     if config.current().redis_url and len(task.firings) < len(Part) and (task.workers or "no_worker" in states):
         return Finding(Level.FAULT, f"{len(task.firings)} of {len(Part)} periodic jobs are scheduled.", rebuild)
     if task.last_run is None:
@@ -153,9 +155,8 @@ def _sending() -> Finding:
     if gate.MAILER_OFF.code in holds:
         return Finding(Level.FAULT, gate.MAILER_OFF.message, "Switch it on in Settings.")
     if late := monitor.lateness(site, now):
-        return Finding(
-            Level.FAULT, f"Mail is late: {late}.", "Mend the faults above, or raise the limits or add workers."
-        )
+        mend = "Mend the faults above, run postbook tick, or raise the limits or add workers."
+        return Finding(Level.FAULT, f"Mail is late: {late}.", mend)
     if limit := holds.get("day_limit") or holds.get("minute_limit"):
         return Finding(Level.WARNING, limit.message, "Wait, or raise the limit in Settings.")
     return Finding(Level.OK, "Not paused, and no mail is late.")

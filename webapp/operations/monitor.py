@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from webapp.jobs import status
-from webapp.outbox import claims, gate
+from webapp.outbox import claims, gate, recovery
 from webapp.settings import Site
 
 
@@ -21,6 +21,8 @@ def lateness(site: Site, now: datetime) -> str | None:
     # Each probe makes the mail that it tries due afresh, so a few mails behind a pause never look old.
     if paused and now - paused.paused_at > limit:
         return f"sending has been paused for {_minutes(now - paused.paused_at)} minutes"
+    if recovery.is_needed(site, now - limit):
+        return "mail that a stopped worker held is waiting for a run of the task"
     return None
 
 
