@@ -95,3 +95,8 @@ def test_a_wrong_address_or_method_is_explained_in_json(api):
     assert "openapi.json" in api.get("/notification").json["error"]
     answer = api.get("/records")
     assert (answer.status_code, "POST" in answer.allow, "method" in answer.json["error"]) == (405, True, True)
+
+
+def test_a_blank_ref_names_nothing_and_never_widens_the_list(api):
+    assert api.get("/notifications", person=" ").status_code == 404
+    assert api.get("/notifications", person="").status_code == 400

@@ -9,6 +9,7 @@ from webapp import fields
 from webapp.errors import Refused
 
 LARGEST_ID = 2**63 - 1
+Ref = Annotated[str, Field(min_length=1, max_length=500, pattern=r"^[^\x00]+$")]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 

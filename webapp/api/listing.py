@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, StringConstraints
 
-from webapp import fields, settings
+from webapp import settings
 from webapp.accounts.permissions import Actor
-from webapp.api.intake import LARGEST_ID, Query
+from webapp.api.intake import LARGEST_ID, Query, Ref
 from webapp.cases.models import Case, case_key
 from webapp.db.search import by_ref
 from webapp.errors import Refused
@@ -34,9 +34,9 @@ class Listing(Query):
     cause: _Text = Field("", description="Exactly as a notification gives it.")
     to: _Text = Field("", description="Part of the recipient's address or name.")
     subject: _Text = Field("", description="Part of the subject.")
-    person: fields.Ref = Field("", description="The ref of the person whom it is for.")
-    event: fields.Ref = Field("", description="The ref of the event that it is about.")
-    case: fields.Ref = Field("", description="The ref of the case that it is about. Needs `cases`.")
+    person: Ref = Field("", description="The ref of the person whom it is for.")
+    event: Ref = Field("", description="The ref of the event that it is about.")
+    case: Ref = Field("", description="The ref of the case that it is about. Needs `cases`.")
     since: _Text = Field("", alias="from", description="The first day, in the site's zone.", json_schema_extra=_DAY)
     until: _Text = Field("", description="The last day.", json_schema_extra=_DAY)
     order: Literal["newest", "oldest"] = "newest"

@@ -2,9 +2,8 @@
 
 from pydantic import Field
 
-from webapp import fields
 from webapp.accounts.permissions import Actor
-from webapp.api.intake import Count, Query
+from webapp.api.intake import Count, Query, Ref
 from webapp.api.operations import Operation
 from webapp.cases.models import Case
 from webapp.db.search import by_ref
@@ -17,12 +16,12 @@ _UNKNOWN = {404: "A ref names nothing."}
 
 
 class AboutEvent(Query):
-    event: fields.Ref = Field(description="The event's ref.")
-    person: fields.Ref = Field(description="The person's ref.")
+    event: Ref = Field(description="The event's ref.")
+    person: Ref = Field(description="The person's ref.")
 
 
 class AboutCase(Query):
-    case: fields.Ref = Field(description="The case's ref.")
+    case: Ref = Field(description="The case's ref.")
     before: Count = Field(0, description="The `earlier` of the answer before, for older entries.")
 
 
