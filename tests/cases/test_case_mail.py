@@ -11,7 +11,9 @@ from webapp.outbox.kinds import KINDS
 from webapp.outbox.models import Notification, StoredMessage
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize(
+    ("database", "language"), [("postgresql", "en"), *(("sqlite", code) for code in LANGUAGES)], indirect=["database"]
+)
 def test_every_kind_is_written_in_every_language(office, language):
     office.apply(person(language=language), user(language=language), user("dana", digest=True, language=language))
     office.apply(case(due="2027-04-02", staff=["ines", "dana"]), edit("case", "permit", status="waiting"))

@@ -64,7 +64,7 @@ def test_a_task_is_added_shown_and_completed(office, staff, url):
 
 def test_a_document_is_uploaded_and_served_only_to_staff(office, staff, url, sign_in):
     too_large = staff.submit(f"{url}?add=document", {"content": (BytesIO(bytes(20 * 2**20 + 1)), "scan.tif")})
-    assert "larger than 20 MB" in too_large.errors["content"]
+    assert "larger than 20 MB" in too_large.errors["file"]
     page = staff.submit(f"{url}?add=document", {"content": (BytesIO(b"%PDF"), "decision.pdf")})
     link = page.soup.find("a", string="decision.pdf")["href"]
     assert staff.get(link).data == b"%PDF"
@@ -125,3 +125,29 @@ def test_settings_switch_cells_and_keep_statuses_in_use(office, sign_in, url):
     assert chosen.case_closed_statuses == ("won", "lost")
     admin.submit(page, {"mail_on": []})
     assert list(settings.current().case_mail_off) == cells
+
+
+def test_an_edit_does_not_undo_what_a_colleague_changed_meanwhile(office, staff, url):
+    form = staff.visit(f"{url}/edit")
+    office.apply(person("yan"), case(client="yan", due="2027-06-01", staff=["sam"]))
+    staff.submit(staff.submit(form, {"title": "Visa"}, "Check again for these choices"), button="Save")
+    saved = office.get(Case, "permit")
+    assert (saved.title, saved.client.ref, str(saved.due), len(saved.staff)) == ("Visa", "yan", "2027-06-01", 1)
+
+
+def test_an_edit_can_find_another_client_and_clear_the_staff(office, staff, url):
+    office.apply(person("yan"))
+    staff.submit(staff.submit(f"{url}/edit", {"find": "yan", "staff": []}, "Find"), button="Save")
+    saved = office.get(Case, "permit")
+    assert (saved.client.ref, saved.staff) == ("yan", set())
+
+
+def test_a_reminder_that_went_after_all_is_not_called_unsent(office, staff, url):
+    office.apply({"type": "settings", "case_mail_off": ["case.overdue.staff"]}, case(due="2027-03-01"), notify=False)
+    seen = []
+    for off in (["case.overdue.staff"], []):
+        office.settings(case_mail_off=off)
+        office.drain()
+        line = staff.visit(url).soup.select_one(".timeline > li").text
+        seen.append(("No mail to the staff" in line, "Sent" in line))
+    assert seen == [(True, False), (False, True)]

@@ -74,3 +74,9 @@ def test_cases_follow_a_status_that_is_respelt_or_moved(office):
     office.apply(case("second"))
     found = [(one.status, one.outstanding) for one in (office.get(Case, "permit"), office.get(Case, "second"))]
     assert found == [("Waiting", False), ("New", True)]
+
+
+def test_a_new_case_is_outstanding_even_where_open_is_a_closed_status(office):
+    office.settings(case_outstanding_statuses=["new"], case_closed_statuses=["open"])
+    open_case(office)
+    assert office.get(Case, "permit").status == "new"

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.browser import sqlite_only
 from tests.support.cases import inbox, item, open_case
 from tests.support.records import edit, person, user
 from webapp.db import db
@@ -8,6 +9,7 @@ from webapp.outbox import actions
 TO_CLIENT, TO_STAFF = item("activity", visible=True), item("message", author="client")
 
 
+@sqlite_only
 @pytest.mark.parametrize(
     ("cause", "then", "reason"),
     [
@@ -48,7 +50,7 @@ def test_a_run_takes_all_first_attempts_and_25_retries(office):
     office.apply(edit("person", "zoe", email="tempfail@example.org"), *(item("message", f"m{n}") for n in range(30)))
     assert office.tick().failed == 30
     office.wait(minutes=16)
-    assert office.tick().failed == 25
+    assert [office.tick().failed for _ in range(3)] == [25, 5, 0]
 
 
 def test_what_is_shown_later_is_told_once_however_it_was_toggled(office):

@@ -2,6 +2,7 @@ from io import BytesIO
 
 import pytest
 
+from tests.support.browser import sqlite_only
 from tests.support.cases import case, client_path, inbox, item, open_case
 from tests.support.records import edit, person
 from webapp.cases.models import Document
@@ -37,6 +38,7 @@ def test_only_their_own_visible_documents_can_be_fetched(office, visitor, path):
         assert visitor.get(f"{path}/documents/{office.get(Document, ref).id}").status_code == 404
 
 
+@sqlite_only
 @pytest.mark.parametrize(
     "changes",
     [
@@ -54,6 +56,7 @@ def test_the_link_ends_with_being_the_client(office, visitor, path, changes):
     assert [answer.status_code for answer in answers] == [404] * 3
 
 
+@sqlite_only
 def test_an_altered_link_does_not_work(office, visitor, path):
     office.apply(case("other"))
     number, expires, signature = path.removeprefix("/client/").split(".")
@@ -89,6 +92,7 @@ def test_past_20_mb_the_file_is_refused_and_the_message_kept(office, visitor, pa
     assert "scan.tif" in visitor.submit(path, {"content": (BytesIO(bytes(20 * 2**20)), "scan.tif")}).visible_text
 
 
+@sqlite_only
 def test_a_request_too_large_to_read_is_refused_in_the_same_words(visitor, path):
     answer = visitor.post(path, data={"text": "x"}, environ_overrides={"CONTENT_LENGTH": str(65 * 2**20)})
     assert (answer.status_code, "larger than 20 MB" in answer.visible_text) == (413, True)
@@ -103,6 +107,29 @@ def test_messages_and_uploads_are_rate_limited(office, visitor, path, monkeypatc
     assert uploads == [302, 429]
 
 
+@sqlite_only
 def test_it_speaks_the_clients_language(office, visitor, path):
     office.apply(edit("person", "zoe", language="de"))
     assert "Schreiben Sie eine Nachricht" in visitor.post(path, data={"text": " "}).visible_text
+
+
+@sqlite_only
+def test_dates_sizes_and_refusals_are_in_their_language_too(office, visitor, path):
+    office.apply(edit("person", "zoe", language="fr", timezone="Europe/Paris"))
+    page = visitor.submit(path, {"content": (BytesIO(bytes(3 * 2**19)), "scan.tif")})
+    assert "jeudi 1 avril 2027, 10:00 (Europe/Paris) scan.tif 1,5 Mo" in page.visible_text
+    refused = [{"text": "x" * 100_001}, {"text": "a\0b"}, {"content": (BytesIO(b"abc"), " ")}]
+    alerts = [visitor.post(path, data=data).soup.select_one("[role=alert]").text for data in refused]
+    assert [alert.split()[4] for alert in alerts] == ["Un", "Un", "Renommez"]
+
+
+@sqlite_only
+def test_a_link_that_does_not_work_says_so_in_the_browsers_language_else_the_sites(office, visitor):
+    office.settings(language="es")
+    pages = [visitor.get("/client/x", headers={"Accept-Language": wanted}) for wanted in ("de-AT,en;q=0.5", "ja")]
+    assert [page.soup.h1.text for page in pages] == ["Dieser Link funktioniert nicht", "Este enlace no funciona"]
+
+
+@sqlite_only
+def test_the_longest_message_that_the_browser_allows_is_taken(visitor, path):
+    assert visitor.post(path, data={"text": "Nine more\r\n" * 10_000}).status_code == 302

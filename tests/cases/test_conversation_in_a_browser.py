@@ -1,6 +1,7 @@
 from tests.support.browser import check_page, log_in, sqlite_only, watch
 from tests.support.cases import client_path, inbox, open_case
 from tests.support.web import add_user
+from webapp.cases.models import Case
 
 
 @sqlite_only
@@ -32,3 +33,16 @@ def test_from_a_staff_message_to_the_clients_reply(office, page, chromium, live_
     page.reload()
     assert page.locator(".timeline .badge", has_text="Sent").count() == 3
     check_page(page)
+
+
+@sqlite_only
+def test_the_forms_follow_the_choices_and_label_their_fields(office, page):
+    add_user("staff", email="sam@example.org")
+    open_case(office)
+    log_in(page, "sam@example.org")
+    page.goto("/cases/new")
+    page.get_by_label("Ines").check()
+    page.locator(".told", has_text="Ines (ines@example.org) will be emailed.").wait_for()
+    assert office.history() == []
+    page.goto(f"/cases/{office.get(Case, 'permit').id}?add=document")
+    assert page.get_by_label("File", exact=True).get_attribute("type") == "file"

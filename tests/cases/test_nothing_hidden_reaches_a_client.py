@@ -5,6 +5,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.browser import sqlite_only
 from tests.support.cases import case, item
 from tests.support.records import edit, person, user
 from webapp import clock
@@ -61,6 +62,7 @@ def check(office, visitor, items):
     assert set(re.findall(r"secret\w*?x", visitor.get(link.path + link.token).text, re.IGNORECASE)) == allowed
 
 
+@sqlite_only
 @settings(max_examples=25)
 @given(history=st.lists(steps, min_size=6, max_size=14))
 def test_no_hidden_text_reaches_a_clients_mail_or_page(office, visitor, history):

@@ -54,7 +54,11 @@ def aimed(record, ref):
     return record | {"ref": ref} | ({} if record["type"] == "case" else {"case": ref})
 
 
-@pytest.mark.parametrize(("client", "staff"), list(product(CLIENTS, STAFF)))
+@pytest.mark.parametrize(
+    ("database", "client", "staff"),
+    [*product(["sqlite"], CLIENTS, STAFF), ("postgresql", "linked", "assigned"), ("postgresql", "none", "inactive")],
+    indirect=["database"],
+)
 def test_every_cell(office, client, staff):
     (client_fields, client_address), (assigned, staff_addresses) = CLIENTS[client], STAFF[staff]
     admins = [user("ada", role="admin"), user("bo", role="admin"), user("ex", role="admin", active=False)]

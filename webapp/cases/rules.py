@@ -11,6 +11,7 @@ CREATED, STATUS_CHANGED, UPDATED = "case.created", "case.status_changed", "case.
 ACTIVITY_ADDED, MESSAGE_ADDED, DOCUMENT_ADDED = "case.activity_added", "case.message_added", "case.document_added"
 TASK_ADDED, TASK_COMPLETED = "case.task_added", "case.task_completed"
 DUE, OVERDUE = REMINDERS = "case.due", "case.overdue"
+ADDED = {"activity": ACTIVITY_ADDED, "task": TASK_ADDED, "message": MESSAGE_ADDED, "document": DOCUMENT_ADDED}
 EDITED, LINK, DIGEST = "case.edited", "case.link", "case.digest"
 
 

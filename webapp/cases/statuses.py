@@ -24,7 +24,8 @@ def named(text: str, settings: Settings) -> str:
 
 def first(settings: Settings) -> str:
     """That of a new case."""
-    return listed(settings).get("open", settings.case_outstanding_statuses[0])
+    outstanding = settings.case_outstanding_statuses
+    return next((name for name in outstanding if name.casefold() == "open"), outstanding[0])
 
 
 def follow(old: Settings, new: Settings) -> None:

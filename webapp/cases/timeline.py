@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from webapp.cases import digest, rules, stories
 from webapp.cases.models import Entry, Item, case_key
+from webapp.cases.recipients import side_of
 from webapp.cases.rules import Untold
 from webapp.db import db
 from webapp.db.bulk import among
@@ -47,7 +48,9 @@ class Line(NamedTuple):
     @property
     def untold(self) -> list[tuple[str, str]]:
         """Each side that might have been told and was not, with the reason."""
-        reasons = self.entry.untold.items()
+        # A reminder that was switched off when it was entered may have gone since.
+        told = {side_of(caused.mail.recipient) for caused in self.mails}
+        reasons = [(side, why) for side, why in self.entry.untold.items() if side not in told]
         return [(side, Untold(why).sentence) for side, why in reasons if why != Untold.NOT_FOR_THEM]
 
 

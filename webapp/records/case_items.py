@@ -37,7 +37,6 @@ def _content(value: object) -> object:
 class ItemRecord(Record):
     needs = ("cases",)
     model: ClassVar[type[Item]]
-    added: ClassVar[str]
     defaults: ClassVar[dict[str, Any]]
 
     ref: fields.Ref
@@ -56,7 +55,7 @@ class ItemRecord(Record):
             raise Refused(f"is required for a new {self.type_name}", field=missing[0])
         defaults = {"author": Side.STAFF, "visible": False, "created_at": change.now, "showings": 0, **self.defaults}
         item, _ = change.save(self.model, self.ref, values, **defaults)
-        case_trail.log(change, Happening(self.added, item.case, item, {"showing": 0}))
+        case_trail.log(change, Happening(rules.ADDED[self.type_name], item.case, item, {"showing": 0}))
         return item, True
 
     def _update(self, item: Item, values: dict[str, Any], change: Change) -> bool:
@@ -72,7 +71,10 @@ class ItemRecord(Record):
         elif item.shown and not was_shown and item.author == Side.STAFF:
             # To the client it is new.
             item.showings += change.notify
-            case_trail.log(change, Happening(self.added, item.case, item, {"showing": item.showings, "shared": True}))
+            case_trail.log(
+                change,
+                Happening(rules.ADDED[self.type_name], item.case, item, {"showing": item.showings, "shared": True}),
+            )
             detail.pop("visible", None)
         if detail or "sha256" in earlier:
             case_trail.log(change, Happening(rules.EDITED, item.case, item, detail))
@@ -82,7 +84,7 @@ class ItemRecord(Record):
 class ActivityRecord(ItemRecord):
     type_name = "activity"
     refs = {"ref": Activity, "case": Case}
-    model, added, defaults = Activity, rules.ACTIVITY_ADDED, {"text": ...}
+    model, defaults = Activity, {"text": ...}
 
     author: Author = Side.STAFF
     text: fields.FilledText = ""
@@ -92,7 +94,7 @@ class ActivityRecord(ItemRecord):
 class TaskRecord(ItemRecord):
     type_name = "task"
     refs = {"ref": CaseTask, "case": Case}
-    model, added, defaults = CaseTask, rules.TASK_ADDED, {"title": ..., "client_action": False, "done": False}
+    model, defaults = CaseTask, {"title": ..., "client_action": False, "done": False}
 
     title: fields.Title = ""
     visible: bool = False
@@ -103,7 +105,7 @@ class TaskRecord(ItemRecord):
 class MessageRecord(ItemRecord):
     type_name = "message"
     refs = {"ref": Message, "case": Case}
-    model, added, defaults = Message, rules.MESSAGE_ADDED, {"text": ..., "visible": True}
+    model, defaults = Message, {"text": ..., "visible": True}
 
     author: Author = Side.STAFF
     text: fields.FilledText = ""
@@ -112,7 +114,7 @@ class MessageRecord(ItemRecord):
 class DocumentRecord(ItemRecord):
     type_name = "document"
     refs = {"ref": Document, "case": Case}
-    model, added, defaults = Document, rules.DOCUMENT_ADDED, {"name": ...}
+    model, defaults = Document, {"name": ...}
 
     author: Author = Side.STAFF
     name: fields.Title = ""

@@ -1,6 +1,7 @@
 """Taking a document in, and handing it out."""
 
 from io import BytesIO
+from math import ceil
 from typing import Any
 
 from flask import abort, send_file
@@ -16,6 +17,14 @@ def uploaded(file: FileStorage) -> dict[str, Any]:
     """The fields of its record, which refuses it if it is too large."""
     name = (file.filename or "").replace("\\", "/").rpartition("/")[2]
     return {"name": name[-200:], "content": file.read(LARGEST_DOCUMENT + 1)}
+
+
+def size_in_words(size: int, language: str = "en") -> str:
+    """Counted as the limit is, so that the largest document reads 20 MB."""
+    from babel.units import format_unit
+
+    amount, unit = (size / 2**20, "megabyte") if size >= 2**20 else (ceil(size / 2**10), "kilobyte")
+    return format_unit(amount, f"digital-{unit}", "short", "0.#", language)
 
 
 def download(document: Document) -> Response:

@@ -8,13 +8,6 @@ from webapp.outbox import blocks
 from webapp.web.access import actor
 from webapp.web.display import site
 
-_ADDED = {
-    "message": rules.MESSAGE_ADDED,
-    "activity": rules.ACTIVITY_ADDED,
-    "task": rules.TASK_ADDED,
-    "document": rules.DOCUMENT_ADDED,
-}
-
 
 def who(kind: str, case: Case, item: Item | None = None) -> str:
     deciding = Deciding(site().settings)
@@ -31,7 +24,7 @@ def who(kind: str, case: Case, item: Item | None = None) -> str:
 
 def of_visible(case: Case) -> dict[str, str]:
     """By type of item: who hears of one that staff add, or show, to the client."""
-    return {name: who(kind, case, ITEMS[name](author=Side.STAFF, visible=True)) for name, kind in _ADDED.items()}
+    return {name: who(kind, case, ITEMS[name](author=Side.STAFF, visible=True)) for name, kind in rules.ADDED.items()}
 
 
 def _named(recipient: Recipient) -> str:

@@ -16,9 +16,20 @@ from webapp.db.search import contains
 from webapp.people.models import Person
 from webapp.web.cases.documents import uploaded
 from webapp.web.display import site
+from webapp.web.editing import RecordForm
 from webapp.web.forms import CheckboxesField, Form
 
 _MOST_MATCHES = 10
+
+
+class TextField(TextAreaField):
+    """A browser sends a line break as two characters, though it counts it as one."""
+
+    def __init__(self, label: str | None = None, **options: Any) -> None:
+        super().__init__(label, render_kw={"rows": 4}, **options)
+
+    def process_formdata(self, valuelist: list[str]) -> None:
+        super().process_formdata([text.replace("\r\n", "\n") for text in valuelist])
 
 
 class Creating(Form):
@@ -40,13 +51,16 @@ class StatusForm(Form):
         self.status.choices = [SelectChoice(name, name) for name in statuses.listed(site().settings).values()]
 
 
-class CaseForm(Creating):
+class CaseForm(RecordForm):
     title = StringField("Title", description="The client sees it.")
     due = StringField("Due date", render_kw={"type": "date"})
     client = RadioField("Client", default="", validate_choice=False)
     find = StringField("Find a person", description="By name, address or ref.")
     contact_email = StringField("Contact email", description="Used when no active person is linked.")
     staff = CheckboxesField("Assigned staff", description="With nobody active assigned, all admins are told.")
+
+    def typed(self) -> dict[str, Any]:
+        return {name: value for name, value in super().typed().items() if name != "find"}
 
     def offer(self, case: Case | None) -> None:
         assigned = case.staff if case else set()
@@ -94,11 +108,11 @@ class ItemForm(Creating):
 
 
 class MessageForm(ItemForm):
-    text = TextAreaField("Message to the client", render_kw={"rows": 4})
+    text = TextField("Message to the client")
 
 
 class ActivityForm(ItemForm):
-    text = TextAreaField("What happened", render_kw={"rows": 4})
+    text = TextField("What happened")
     visible = BooleanField("Visible to the client")
 
 
@@ -109,7 +123,7 @@ class TaskForm(ItemForm):
 
 
 class DocumentForm(ItemForm):
-    content = FileField("File", [FileRequired("Choose a file.")], description="Up to 20 MB.")
+    content = FileField("File", [FileRequired("Choose a file.")], description="Up to 20 MB.", id="file")
     visible = BooleanField("Visible to the client")
 
     def fields(self) -> dict[str, Any]:

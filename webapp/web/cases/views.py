@@ -24,6 +24,7 @@ from webapp.web.intake import LARGEST_REQUEST, accepts
 from webapp.web.paging import paginate
 
 blueprint = Blueprint("cases", __name__, url_prefix="/cases")
+blueprint.add_app_template_filter(documents.size_in_words, "document_size")
 _TYPE = f"<any({', '.join(ITEMS)}):item_type>"
 _SWITCHES = {"show": ("visible", True), "hide": ("visible", False), "done": ("done", True), "reopen": ("done", False)}
 
@@ -44,7 +45,7 @@ def index() -> str:
 def new() -> ResponseReturnValue:
     form = NewCaseForm(status=statuses.first(site().settings), client=request.args.get("client", ""))
     if _ready(form, None):
-        record = form.new("case", **form.values("once", "find"))
+        record = form.record("case", Case, None)
         if save(form, record, done="The case is created."):
             return _back_to(db.session.scalars(select(Case).where(Case.ref == record["ref"])).one())
     told = foresight.who(rules.CREATED, form.as_typed())
@@ -57,7 +58,7 @@ def edit(case_id: int) -> ResponseReturnValue:
     case = db.get_or_404(Case, case_id)
     stored = {"title": case.title, "due": case.due, "contact_email": case.contact_email}
     form = CaseForm(**stored, client=case.client.ref if case.client else "", staff=[user.ref for user in case.staff])
-    if _ready(form, case) and save(form, {"type": "case", "ref": case.ref, **form.values("once", "find")}):
+    if _ready(form, case) and save(form, form.record("case", Case, case)):
         return _back_to(case)
     return render_template("cases/edit.html", form=form, case=case, told=foresight.who(rules.UPDATED, form.as_typed()))
 

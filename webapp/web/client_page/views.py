@@ -1,5 +1,6 @@
 """A client's own page. The token in its address is the only proof, so it needs no account and no cookie."""
 
+from functools import partial
 from typing import Any
 
 from flask import Blueprint, Response, abort, make_response, redirect, render_template, request, url_for
@@ -7,7 +8,6 @@ from flask.typing import ResponseReturnValue
 from flask_wtf.file import FileField
 from sqlalchemy import select
 from werkzeug.exceptions import RequestEntityTooLarge
-from wtforms import TextAreaField
 
 from webapp import clock
 from webapp.cases import links, shown
@@ -15,15 +15,17 @@ from webapp.cases.models import Case, Document
 from webapp.cases.recipients import client_of
 from webapp.db import db
 from webapp.errors import Refused
+from webapp.mail.dates import format_when
+from webapp.mail.defaults import LANGUAGES, base_language
 from webapp.outbox.wording import language_for
 from webapp.records import case_client
 from webapp.records.case_client import TooOften
 from webapp.records.case_items import LARGEST_DOCUMENT
 from webapp.web.access import sessionless
 from webapp.web.cases import documents
-from webapp.web.cases.forms import Creating
+from webapp.web.cases.forms import Creating, TextField
 from webapp.web.client_page.words import words_in
-from webapp.web.display import sentence, site
+from webapp.web.display import site
 from webapp.web.intake import LARGEST_REQUEST
 from webapp.web.paging import paginate
 
@@ -34,7 +36,7 @@ class ReplyForm(Creating):
     class Meta:
         csrf = False
 
-    text = TextAreaField(render_kw={"rows": 4})
+    text = TextField()
     content = FileField()
 
 
@@ -69,7 +71,9 @@ def reply(token: str) -> ResponseReturnValue:
     except TooOften:
         return _page(case, form, "too_often"), 429
     except Refused as refusal:
-        return _page(case, form, sentence(f"{refusal.field}: {refusal.message}")), 400
+        if refusal.field not in ("text", "name"):
+            raise
+        return _page(case, form, f"bad_{refusal.field}"), 400
     return redirect(url_for("client.show", token=token, sent=1))
 
 
@@ -116,6 +120,7 @@ def _words(case: Case) -> dict[str, str]:
 def _page(case: Case, form: ReplyForm, problem: str | None = None) -> str:
     """The template is given only what the client may see, never the case itself."""
     everything, words = shown.listing(case.id), _words(case)
+    zone = client_of(case).timezone or site().settings.timezone
     page = paginate(select(everything), everything.c.created_at, everything.c.type, everything.c.id)
     return render_template(
         "client/show.html",
@@ -123,10 +128,11 @@ def _page(case: Case, form: ReplyForm, problem: str | None = None) -> str:
         status=case.status,
         page=page,
         to_do=shown.awaited(case.id),
-        zone=client_of(case).timezone or site().settings.timezone,
+        when=partial(format_when, zone=zone, language=words["language"]),
+        size=partial(documents.size_in_words, language=words["language"]),
         form=form,
         words=words,
-        problem=problem and words.get(problem, problem),
+        problem=problem and words[problem],
     )
 
 
@@ -135,4 +141,7 @@ def _expired(case: Case, token: str, outcome: str | None = None, unsent: str | N
 
 
 def _not_found() -> Response:
-    return make_response(render_template("client/unknown.html"), 404)
+    """In the browser's language: the case's would say something of whoever is its client now."""
+    wanted = (base_language(code) for code in request.accept_languages.values())
+    words = words_in(language_for(next((code for code in wanted if code in LANGUAGES), None), site()))
+    return make_response(render_template("client/unknown.html", words=words), 404)

@@ -36,6 +36,33 @@ _WORDS = {
         "Rien n’a été envoyé. La limite est de 20 messages et documents par heure, et de 200 Mo par jour.",
         "No se ha enviado nada. El límite es de 20 mensajes y documentos por hora, y de 200 MB al día.",
     ),
+    "bad_text": (
+        "Nothing was sent. A message is plain text of up to 100,000 characters.",
+        "Nichts wurde gesendet. Eine Nachricht ist reiner Text mit bis zu 100.000 Zeichen.",
+        "Rien n’a été envoyé. Un message est un texte simple de 100 000 caractères au plus.",
+        "No se ha enviado nada. Un mensaje es texto simple de hasta 100 000 caracteres.",
+    ),
+    "bad_name": (
+        "Nothing was sent. Give the file another name and try again.",
+        "Nichts wurde gesendet. Geben Sie der Datei einen anderen Namen und versuchen Sie es erneut.",
+        "Rien n’a été envoyé. Renommez le fichier et réessayez.",
+        "No se ha enviado nada. Cambie el nombre del archivo e inténtelo de nuevo.",
+    ),
+    "more": ("More entries", "Weitere Einträge", "Autres entrées", "Más entradas"),
+    "unknown": (
+        "This link does not work",
+        "Dieser Link funktioniert nicht",
+        "Ce lien ne fonctionne pas",
+        "Este enlace no funciona",
+    ),
+    "use_latest": (
+        "It may be incomplete or no longer valid. Use the link in your latest email from us, or ask us for a new one.",
+        "Er ist unvollständig oder nicht mehr gültig. Nutzen Sie den Link in unserer letzten E-Mail, "
+        "oder bitten Sie uns um einen neuen.",
+        "Il est incomplet ou n’est plus valable. Utilisez le lien de notre dernier e-mail, "
+        "ou demandez-nous-en un nouveau.",
+        "Está incompleto o ya no es válido. Use el enlace de nuestro último correo o pídanos uno nuevo.",
+    ),
     "expired": ("This link has expired", "Dieser Link ist abgelaufen", "Ce lien a expiré", "Este enlace ha caducado"),
     "offer": (
         "We can send a new one to the address that this one went to.",
