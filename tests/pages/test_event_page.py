@@ -5,6 +5,7 @@ from tests.support.outbox import SEVEN_DAYS_BEFORE
 from tests.support.records import booking, crowd, event, person, registration
 from webapp.db import db
 from webapp.events.models import Event, Registration
+from webapp.outbox import blocks
 from webapp.people.models import Person
 
 
@@ -91,3 +92,11 @@ def test_registrations_are_paged_and_searched(office, sign_in):
     assert "zoe@example.org" in client.visit(first.soup.select_one("[rel=next]")["href"]).visible_text
     assert "guest1@" not in client.visit(f"{url(office)}?q=zoe").visible_text
     assert "No registration matches" in client.visit(f"{url(office)}?status=waiting").visible_text
+
+
+def test_a_registrant_who_has_opted_out_is_marked(office, sign_in):
+    office.apply(*booking(), person("omar"), registration("omar"))
+    blocks.block("zoe@example.org", blocks.Scope.OPT_OUT, "asked")
+    db.session.commit()
+    rows = sign_in().visit(url(office)).soup.select("#registrations ~ table")[0].select("tbody tr")
+    assert [len(row.select(".badge")) for row in rows] == [1, 2]

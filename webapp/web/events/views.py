@@ -14,6 +14,7 @@ from webapp.db.search import contains
 from webapp.events import letters
 from webapp.events.messages import MOST_BYTES_IN_ALL, MOST_FILE_BYTES, EventMessage
 from webapp.events.models import Booking, Event, Registration, event_key
+from webapp.outbox import blocks
 from webapp.outbox.export import LISTED
 from webapp.outbox.models import Notification
 from webapp.people.models import Person
@@ -57,6 +58,7 @@ def show(event_id: int) -> ResponseReturnValue:
     )
     if status := request.args.get("status"):
         query = query.where(Registration.status == status)
+    registrations = paginate(query, Person.name, Registration.id, descending=False, per_page=25)
     mail = select(Notification).where(LISTED, Notification.topic == event_key(event.id))
     log = select(AuditEntry).where(AuditEntry.about == event_key(event.id))
     return render_template(
@@ -64,7 +66,8 @@ def show(event_id: int) -> ResponseReturnValue:
         event=event,
         now=now,
         overview=Overview(event, site().settings, now),
-        registrations=paginate(query, Person.name, Registration.id, descending=False, per_page=25),
+        registrations=registrations,
+        blocked=blocks.find(each.person.email for each in registrations if each.person.email),
         form=NewRegistrationForm(),
         mail=db.session.scalars(mail.order_by(Notification.id.desc()).limit(10)).all(),
         log=paginate(log, AuditEntry.id, per_page=10, arg="log"),
