@@ -23,7 +23,9 @@ def upload(client, kind, content, url="/imports"):
 
 
 def apply(client, page):
-    return client.send(f"{page.request.path}/apply", {"step": page.soup.select_one("[name=step]")["value"]})
+    """As Import does, also where the page does not offer it."""
+    page.soup.select_one("form#options")["action"] = f"{page.request.path}/apply"
+    return client.submit(page, button="Update the preview")
 
 
 def work_through():
@@ -68,7 +70,8 @@ def test_the_match_and_the_date_order_are_corrected_in_the_page(office, sign_in)
     page = upload(client, "events", "What,Date\nTalk,03/05/2030")
     assert "No column is matched to title" in page.visible_text
     page = client.submit(page, {"columns-0": "title"}, button="Update the preview")
-    assert "Row 2, Date: '03/05/2030' can be read two ways" in apply(client, page).visible_text
+    page = client.visit(apply(client, page).request.path)
+    assert "Row 2, Date: '03/05/2030' can be read two ways" in page.visible_text
     apply(client, client.submit(page, {"date_order": "day-first"}, button="Update the preview"))
     assert stored(Event, "title", "start") == [("Talk", "2030-05-03")]
 
@@ -78,8 +81,33 @@ def test_each_kind_needs_its_permission_and_an_upload_is_its_users_alone(office,
     assert "kind" in upload(client, "events", "title\nTalk").errors
     assert client.get("/imports?event=workshop").status_code == 403
     page = upload(client, "people", LIST)
-    assert apply(sign_in(), page).status_code == 404
+    assert sign_in().send(f"{page.request.path}/apply", {"step": 1}).status_code == 404
     assert people() == []
+
+
+def test_discarding_a_list_leads_back_to_the_upload_for_its_event(office, sign_in):
+    office.apply(event())
+    client = sign_in()
+    page = upload(client, "registrations", "name,email\nZoë,zoe@", "/imports?event=workshop")
+    assert "Add attendees to Spring workshop" in client.submit(page, button="Discard and upload again").visible_text
+
+
+@sqlite_only
+def test_import_never_passes_over_a_choice_that_the_preview_has_not_seen(office, page):
+    office.apply(event())
+    log_in(page)
+    page.goto("/imports?event=workshop")
+    page.fill("#pasted", LIST)
+    page.get_by_role("button", name="Preview").click()
+    with page.expect_navigation():
+        page.press("#event", "Enter")
+    page.check("#notify")
+    page.get_by_role("button", name="Import", exact=True).click()
+    page.get_by_text("Nothing is imported yet.").wait_for()
+    assert bookings() == []
+    page.get_by_role("button", name="Import and send 1 email").click()
+    page.get_by_text("Imported.").wait_for()
+    assert office.only(kind="registration.confirmed")["to"] == "zoe@example.org"
 
 
 def test_a_worker_does_a_large_file_and_the_page_shows_progress(office, sign_in, large):

@@ -63,11 +63,8 @@ class UploadForm(Form):
         return "Pasted list", pasted.encode()
 
 
-class StepForm(Form):
+class OptionsForm(Form):
     step = IntegerField(widget=HiddenInput(), validators=[InputRequired(), NumberRange(0, LARGEST_ID - 1)])
-
-
-class OptionsForm(StepForm):
     event = StringField("Event for everyone")
     date_order = SelectField("03/05 means", choices=_choices(_DATE_ORDERS), default="")
     sheet = SelectField("Sheet", default="")
@@ -85,6 +82,9 @@ class OptionsForm(StepForm):
         labels = {IGNORE: "Ignore"} | {field.name: field.label for field in KINDS[options.kind].fields}
         for column in self.columns:
             column.choices = _choices(labels)
+
+    def is_as_previewed(self) -> bool:
+        return self.options() == self._options.model_copy(update={"sheet": self._outcome.sheet})
 
     def options(self) -> Options:
         sheet, encoding = self.sheet.data or None, self.encoding.data or None

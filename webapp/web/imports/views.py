@@ -13,7 +13,7 @@ from webapp.imports.models import Stage, Upload
 from webapp.imports.options import Options
 from webapp.imports.outcome import Outcome
 from webapp.web.access import actor, needs, viewer
-from webapp.web.imports.forms import OptionsForm, StepForm, UploadForm
+from webapp.web.imports.forms import OptionsForm, UploadForm
 from webapp.web.intake import MOST_BYTES, accepts
 
 blueprint = Blueprint("imports", __name__, url_prefix="/imports")
@@ -67,22 +67,28 @@ def show(id: int) -> ResponseReturnValue:
 @blueprint.post("/<int:id>/apply")
 @importer
 def apply(id: int) -> ResponseReturnValue:
-    upload, form = _own(id), StepForm()
-    if form.validate_on_submit() and form.step.data == upload.step:
-        uploads.start(upload, upload.step)
-    elif upload.stage == Stage.CHECKED:
+    if (upload := _own(id)).stage != Stage.CHECKED:
+        return _to(id)
+    form = OptionsForm(Options(**upload.options), Outcome(**upload.outcome), upload.step)
+    if not (form.validate_on_submit() and form.step.data == upload.step):
         flash("The preview has changed since you saw it, so nothing was imported. Please look again.", "warning")
+    elif form.is_as_previewed():
+        uploads.start(upload, upload.step)
+    else:
+        uploads.check(upload, upload.step, form.options())
+        flash("Nothing is imported yet. The preview now follows your choices; please look again.", "warning")
     return _to(id)
 
 
 @blueprint.post("/<int:id>/discard")
 @importer
 def discard(id: int) -> ResponseReturnValue:
-    if _own(id).stage in (Stage.IMPORTING, Stage.IMPORTED):
+    if (upload := _own(id)).stage in (Stage.IMPORTING, Stage.IMPORTED):
         return _to(id)
+    event = db.session.scalar(select(Event.ref).where(Event.ref == upload.options["event"]))
     uploads.forget(id)
     flash("The file is discarded. Nothing was imported.", "success")
-    return redirect(url_for(".index"))
+    return redirect(url_for(".index", event=event))
 
 
 def _chosen_event() -> Event | None:
