@@ -51,7 +51,8 @@ def check(event: Event, typed: set[str]) -> None:
     if event.end and event.all_day == isinstance(parse(event.end), datetime):
         raise Refused("the start and the end must both be dates, or both have a time", field="end")
     if event.start and event.end and _ends_before_it_starts(event, event.start, event.end):
-        raise Refused(f"{event.end} is before the start, {event.start}", field="end")
+        end, start = (_spoken(parse(text)) for text in (event.end, event.start))
+        raise Refused(f"{end} is before the start, {start}; if it ends on a later day, give that date", field="end")
 
 
 def exact(text: str, zone: str, field: str) -> datetime:
@@ -87,6 +88,10 @@ def is_ahead(due_at: datetime, moment: datetime) -> bool:
     return due_at > moment
 
 
+def _spoken(value: date | datetime) -> str:
+    return value.isoformat(" ", "minutes") if isinstance(value, datetime) else value.isoformat()
+
+
 def _ends_before_it_starts(event: Event, start: str, end: str) -> bool:
     first, last = (_moment(parse(text), time(), ZoneInfo(event.zone)) for text in (start, end))
     return last < first
@@ -101,7 +106,7 @@ def _check_clock_change(value: date | datetime, zone: str, field: str) -> None:
     if not isinstance(value, datetime) or value.tzinfo:
         return
     first, second = (value.replace(tzinfo=ZoneInfo(zone), fold=fold) for fold in (0, 1))
-    shown = value.isoformat(" ", "minutes")
+    shown = _spoken(value)
     if first.astimezone(UTC) > second.astimezone(UTC):
         raise Refused(f"{shown} does not exist in {zone}: the clocks go forward then", field=field)
     if first.utcoffset() != second.utcoffset():

@@ -26,6 +26,7 @@ _BOOKINGS = {
 }
 _BOOKING_BY_WORD = {word: status for status, words in _BOOKINGS.items() for word in listed(words)}
 _NONE = listed("none, keine, aucun, ninguno")
+_UNKNOWN = [*_NONE, *listed("n/a, no email, unknown, tbc, tbd, unbekannt")]
 
 
 @lru_cache(maxsize=256)
@@ -38,6 +39,15 @@ def yes_or_no(text: str) -> bool:
 
 def is_booking(text: str) -> bool:
     return folded(text) in _BOOKING_BY_WORD
+
+
+def says_cancelled(text: str) -> bool:
+    return _BOOKING_BY_WORD.get(folded(text)) == Booking.CANCELLED
+
+
+def says_nothing(text: str) -> bool:
+    """Such as "n/a" or a dash, written so as not to leave a cell empty."""
+    return not text.strip("-\u2013\u2014?/. ") or folded(text) in _UNKNOWN
 
 
 @lru_cache(maxsize=256)

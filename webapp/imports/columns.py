@@ -10,8 +10,13 @@ from webapp.imports.options import IGNORE
 from webapp.imports.words import folded, listed, unaccented
 
 # A ticket shop's "Attendee email" counts for more than its "Email", which is the buyer's.
-_ATTENDEE = re.compile(
-    r"attendee(?:'?s\b)?|(?:du |del )?(?:participant|asistent)e?s?\b|guest|teilnehmer(?:\W?in(?:nen)?)?"
+_ATTENDEE = re.compile(r"attendee(?:'?s\b)?|(?:du |del )?(?:participant|asistent)e?s?\b|teilnehmer(?:\W?in(?:nen)?)?")
+# Words that a heading may have besides a field's name, with how far they move it down the order.
+_EXTRAS = (
+    (_ATTENDEE, -100),
+    (re.compile(r"(?:(?<=mail)|(?<=address)|(?<=adresse))\s*\(.*"), 50),
+    (re.compile(r"guest"), 100),  # Beside "Name", a "Guest name" is whom they bring.
+    (re.compile(r"(?:buyer|purchaser|order)(?=\W*e-?mail\W*$)"), 200),
 )
 _QUESTION = re.compile(r"^(?:what(?:is|s)|(?:please)?enter)?(?:your|ihre?|deine?|votre|tu)|(?:required|optional)$")
 
@@ -60,7 +65,8 @@ class Matcher:
 
     def _guess(self, heading: str) -> tuple[int, str]:
         word = folded(heading)
-        for spelling, bonus in ((word, 0), (_QUESTION.sub("", word), 0), (folded(_ATTENDEE.sub("", heading)), 100)):
+        shortened = ((folded(extra.sub("", heading)), shift) for extra, shift in _EXTRAS)
+        for spelling, shift in ((word, 0), (_QUESTION.sub("", word), 0), *shortened):
             if found := self._known.get(spelling):
-                return found[0] - bonus, found[1]
+                return found[0] + shift, found[1]
         return 0, IGNORE

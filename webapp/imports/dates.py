@@ -1,7 +1,9 @@
 """Dates and times as people write them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, datetime, time
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -20,6 +22,7 @@ _TIME = re.compile(
     \s*(?P<utc>z|utc|gmt)?\s*(?:(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?$""",
     re.VERBOSE,
 )
+_SPAN = re.compile(r"(?P<start>.*\S) ?(?:[-\u2013\u2014]| to | bis ) ?(?P<end>\d[^-]*)")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.] ?(\d\d?)[-/.] ?(\d\d?)\.?|(\d\d)(\d\d))")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|(?<!-)\d\d)")
 _FILLERS = {"st", "nd", "rd", "th", "er", "of", "the", "at", "den", "um", "le", "a", "de", "del", "la", "las", "t"}
@@ -35,15 +38,44 @@ class When(NamedTuple):
     clock: time | None
 
 
-def order_of(texts: Iterable[str]) -> set[DateOrder]:
-    """What the dates that can be read only one way say about the others."""
-    shown: set[DateOrder] = set()
-    for text in texts:
-        if not _ISO.fullmatch(text) and (found := re.search(r"(?<![\d:/.-])" + _YEAR_LAST.pattern, text[:_LONGEST])):
+class Orders:
+    """What the dates that can be read only one way say about others with the same separator."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        shown: dict[str, set[DateOrder]] = defaultdict(set)
+        for found in filter(None, map(_year_last, texts)):
             first, second = int(found[1]), int(found[3])
             if first > 12 >= second or second > 12 >= first:
-                shown.add("day-first" if first > 12 else "month-first")
-    return shown
+                shown[found[2]].add("day-first" if first > 12 else "month-first")
+        self._settled = {separator: orders.pop() for separator, orders in shown.items() if len(orders) == 1}
+
+    def of(self, text: str) -> DateOrder | None:
+        found = _year_last(text) if self._settled else None
+        return self._settled.get(found[2]) if found else None
+
+
+def _year_last(text: str) -> re.Match[str] | None:
+    return None if _ISO.fullmatch(text) else re.search(r"(?<![\d:/.-])" + _YEAR_LAST.pattern, text[:_LONGEST])
+
+
+def span(text: str) -> tuple[str, str] | None:
+    """The start and the end of text such as "3 May 2027 14:00-16:00"."""
+    found = _SPAN.fullmatch(" ".join(unaccented(text[:_LONGEST]).split()))
+    if not found or _ISO.fullmatch(text):
+        return None
+    first, last = _TIME.search(found["start"]), _TIME.fullmatch(found["end"])
+    if not (first and last and _are_written_alike(first, last)):
+        return None
+    with suppress(ValueError):
+        if _clock(first) < _clock(last):
+            return found["start"], found["end"]
+    return None
+
+
+def _are_written_alike(*clocks: re.Match[str]) -> bool:
+    """In "2:00-4:00 pm" the start lacks its half of the day, and "04:00:00-05:00" has an offset."""
+    forms = {(bool(found["half"]), bool(found["second"])) for found in clocks}
+    return len(forms) == 1 and not any(found["utc"] or found["sign"] for found in clocks)
 
 
 @lru_cache(maxsize=4096)
@@ -77,8 +109,8 @@ def _clock(found: re.Match[str]) -> time:
         hour = hour % 12 + 12 * (found["half"] == "p")
     offset = "Z" if found["utc"] else ""
     if found["sign"]:
-        # 09:00-11:00 is a span of time far more often than it is a time in Samoa.
-        if found["sign"] == "-" and not (found["utc"] or found["second"]) and int(found["hours"]) > hour:
+        # 22:00-02:00 is a span of time more often than it is a time in Greenland.
+        if found["sign"] == "-" and not (found["utc"] or found["second"] or found[0][-4:].isdecimal()):
             raise ValueError
         offset = f"{found['sign']}{found['hours']:0>2}:{found['minutes'] or '00'}"
     return time.fromisoformat(f"{hour:02}:{found['minute'] or '00'}:{found['second'] or '00'}{offset}")
@@ -119,7 +151,7 @@ def _year(digits: str) -> int:
 
 @cache
 def _names() -> tuple[dict[str, int], set[str]]:
-    months, weekdays = {"mrz": 3, "janner": 1}, set[str]()
+    months, weekdays = {"mrz": 3, "janner": 1}, {"tues", "weds", "thur", "thurs"}
     for locale in map(Locale, LANGUAGES):
         for width in ("wide", "abbreviated"):
             for context in ("format", "stand-alone"):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from webapp.errors import Refused
 from webapp.imports import dates
 from webapp.imports.columns import Field
-from webapp.imports.options import DateOrder, Options
+from webapp.imports.options import Options
 from webapp.imports.outcome import SAMPLES, Outcome, Problem
 from webapp.imports.reading import Reading
 from webapp.imports.table import Row, Table
@@ -33,8 +33,8 @@ class TableReading(Reading):
         self.total = len(self.table.rows)
         self.require_column(*self.identifying)
         self._readers = {field.name: field.read for field in self.fields if field.read}
-        self._order = options.date_order or self._order_shown()
-        self.each(self._read_cells)
+        self._orders = dates.Orders({row.values.get(name, "") for name in self.date_fields for row in self.table.rows})
+        self.each(self.read_cells)
         self.each(self.tidy)
         self._keep_samples()
 
@@ -89,11 +89,7 @@ class TableReading(Reading):
                 problem.message += f" (the cell holds {value[:40]!r})"
         return problem
 
-    def _order_shown(self) -> DateOrder | None:
-        shown = dates.order_of({row.values.get(name, "") for name in self.date_fields for row in self.table.rows})
-        return shown.pop() if len(shown) == 1 else None
-
-    def _read_cells(self, row: Row) -> None:
+    def read_cells(self, row: Row) -> None:
         if not row.values:
             raise Refused("has nothing in the matched columns; fill it in or remove it")
         for name, text in row.values.items():
@@ -101,7 +97,7 @@ class TableReading(Reading):
                 if _FORMULA_ERROR.fullmatch(text):
                     raise ValueError(f"{text!r} is a formula's error, not a value")
                 if name in self.date_fields:
-                    row.values[name] = dates.read(text, self._order)
+                    row.values[name] = dates.read(text, self.options.date_order or self._orders.of(text))
                 elif name in self._readers:
                     row.values[name] = self._readers[name](text)
             except ValueError as error:

@@ -32,7 +32,7 @@ EMAIL = Field(
     "Email",
     """email address, mail, mail address, e-mail-adresse, mailadresse, courriel, adresse e-mail, adresse mail,
     adresse électronique, correo, correo electrónico, dirección de correo electrónico, contact email, work email,
-    e-mail 1 - value, buyer email, purchaser email, order email""",
+    e-mail 1 - value""",
 )
 LANGUAGE = Field("language", "Language", "locale, order locale, sprache, langue, idioma", cells.language)
 ZONE = Field("timezone", "Time zone", "zone, tz, zeitzone, fuseau horaire, zona horaria")
@@ -51,7 +51,8 @@ def tidy_person(values: Values) -> None:
     first, last, name = values.pop("first_name", ""), values.pop("last_name", ""), values.get("name", "")
     if not name or not ((first and last) or (first or last) in name.replace(",", " ").split() or first == last):
         name = " ".join(part for part in (first, name, last) if part)
-    email = values.get("email", "")
+    if "@" not in (email := values.get("email", "")) and cells.says_nothing(email):
+        values.pop("email", None)
     if ("<" in email or ":" in email) and len(found := list(ADDRESS.finditer(email))) == 1:
         values["email"], name = found[0][0], name or email.partition("<")[0].removeprefix(email).strip(' "')
     if name:

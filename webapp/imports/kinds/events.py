@@ -8,7 +8,7 @@ from sqlalchemy import select
 from webapp import clock
 from webapp.errors import Refused
 from webapp.events.models import Event
-from webapp.imports import cells
+from webapp.imports import cells, dates
 from webapp.imports.columns import Field
 from webapp.imports.dates import When
 from webapp.imports.kinds.base import TableReading, Values, picked
@@ -54,6 +54,7 @@ class Events(TableReading):
         Field("description", "Description", "details, beschreibung, descripción"),
         Field("join_link", "Joining link", "join url, meeting link, meeting url, link, url, lien, enlace"),
         Field("cancelled", "Cancelled", "canceled, abgesagt, annulé, cancelado", cells.yes_or_no),
+        Field("status", "Status", "event status, statut, estado"),
         Field("reminders_on", "Reminders on", "send reminders, remind", cells.yes_or_no),
         Field("reminders", "Reminders", "erinnerungen, rappels, recordatorios", cells.several),
     )
@@ -61,8 +62,16 @@ class Events(TableReading):
     date_fields = _STARTS + _ENDS
     sources = {"start": _STARTS, "end": _ENDS, "name": ("venue",)}
 
+    def read_cells(self, row: Row) -> None:
+        for name in _STARTS:
+            if name in row.values and "end_time" not in row.values and (span := dates.span(row.values[name])):
+                row.values[name], row.values["end_time"] = span
+        super().read_cells(row)
+
     def tidy(self, row: Row) -> None:
         values = row.values
+        if cells.says_cancelled(values.pop("status", "")):
+            values["cancelled"] = True
         if not values.keys() & {"ref", "title"}:
             raise Refused("is required", field="title")
         start, end = _joined(values, _STARTS), _joined(values, _ENDS)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 from webapp.errors import Refused
 from webapp.events.models import Booking, Event
@@ -13,6 +14,7 @@ from webapp.imports.kinds.lookup import Names, plain
 from webapp.imports.table import Row
 from webapp.records.registrations import RegistrationRecord
 
+_NAME, *_NAME_PARTS = directory.NAMES
 _ADVICE = "; import the event first, or choose one event for the whole list"
 
 
@@ -26,19 +28,23 @@ class Registrations(TableReading):
             """event ref, event name, event title, event slug, event id, course, workshop, veranstaltung, kurs,
             événement, nom de l'événement, evento, nombre del evento""",
         ),
-        Field("person", "Person", "person ref, person id, attendee, participant, guest, teilnehmer, teilnehmer*in"),
-        *directory.NAMES,
+        Field("person", "Person", "person ref, person id"),
+        replace(_NAME, synonyms=f"{_NAME.synonyms}, attendee, participant, guest, teilnehmer, teilnehmer*in"),
+        *_NAME_PARTS,
         directory.EMAIL,
         Field(
             "status",
             "Status",
             """registration status, booking status, ticket status, order status, approval status, rsvp, attending,
-            will you attend, can you attend, will you be attending, are you attending, anmeldestatus, bestellstatus,
-            payment status, teilnahme, statut, état, estado""",
+            will you attend, can you attend, will you be attending, are you attending, coming, are you coming, going,
+            anmeldestatus, bestellstatus, payment status, teilnahme, zusage, statut, état, estado""",
             cells.booking,
         ),
+        Field("confirmed", "Confirmed", "bestätigt, confirmé, confirmado", cells.yes_or_no),
+        Field("waiting", "Waiting list", "waitlist, waitlisted, warteliste, liste d'attente", cells.yes_or_no),
         Field("cancelled", "Cancelled", "canceled, refunded, storniert, annulé, cancelado", cells.yes_or_no),
         directory.LANGUAGE,
+        replace(directory.ZONE, synonyms="zeitzone, fuseau horaire, zona horaria"),  # A bare "Zone" is where they sit.
     )
     identifying = ("email", "person")
     sources = {"name": ("first_name", "last_name"), "email": ("person",)}
@@ -46,8 +52,10 @@ class Registrations(TableReading):
     def tidy(self, row: Row) -> None:
         directory.tidy_person(row.values)
         directory.require_person(row.values, "person")
-        if row.values.pop("cancelled", False):
-            row.values["status"] = Booking.CANCELLED
+        if row.values.keys() == {"name"} and cells.is_booking(row.values["name"]):
+            raise Refused(f"{row.values['name']!r} is a heading, not a person; say it in a Status column instead")
+        if status := _status(row.values):
+            row.values["status"] = status
 
     def identify(self) -> None:
         named = {row.values["event"] for row in self.good_rows() if "event" in row.values}
@@ -68,6 +76,9 @@ class Registrations(TableReading):
         statuses = Counter(row.values.get("status") for row in self.good_rows())
         for status in (Booking.WAITING, Booking.CANCELLED):
             self.outcome.note_number(f"Read as {status}, which gets no reminders", statuses[status], "row")
+        if self.table.match.keys() & {"status", "confirmed"}:
+            unstated = [row.number for row in self.good_rows() if "status" not in row.values]
+            self.outcome.note_rows("No status is given, so a new booking is confirmed", unstated)
 
     def key(self, values: Values) -> Hashable:
         return values["event"], values["person"]
@@ -87,3 +98,15 @@ class Registrations(TableReading):
         if not (cell := self.options.event or row.values.get("event")):
             raise Refused("is required", field="event")
         row.values["event"] = self._events.require(cell, "event", _ADVICE)
+
+
+def _status(values: Values) -> Booking | None:
+    """Some lists have a column to tick for each status."""
+    confirmed, waiting, cancelled = (values.pop(name, None) for name in ("confirmed", "waiting", "cancelled"))
+    if cancelled:
+        return Booking.CANCELLED
+    if "status" in values and (values["status"] == Booking.CANCELLED or not waiting):
+        return Booking(values["status"])
+    if waiting or confirmed is False:
+        return Booking.WAITING
+    return Booking.CONFIRMED if confirmed else None
