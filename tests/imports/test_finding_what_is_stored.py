@@ -46,6 +46,12 @@ def test_an_events_columns_named_as_the_records_fields(office):
     assert (talk.starts_at.hour, talk.venue.ref, len(talk.definition_ids)) == (12, "v1", 2)
 
 
+def test_a_mistyped_ref_does_not_become_a_venue(office):
+    assert refusals("events", "ref,title,venue\ne1,Talk,v9")[0].startswith("row 2: venue: there is no venue with")
+    load("events", "ref,title,venue\ne1,Talk,Gym\n,Fair,online")
+    assert stored(Venue, "name") == [("Gym",), ("online",)]
+
+
 def test_a_cases_client_and_staff_are_found_by_ref_address_or_name(office):
     office.apply(person(), person("omar"), user(), user("karl"))
     text = """title,status,due,client,contact_email,staff

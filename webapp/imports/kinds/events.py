@@ -1,5 +1,6 @@
 """A table of events."""
 
+import re
 from collections.abc import Iterator
 from datetime import date, datetime, time
 
@@ -20,6 +21,7 @@ from webapp.imports.table import Row
 from webapp.records.events import EventRecord
 
 _STARTS, _ENDS = ("start", "date", "start_time"), ("end", "end_date", "end_time")
+_LIKE_A_REF = re.compile(r"[a-z0-9_-]+")
 
 
 class Events(TableReading):
@@ -70,7 +72,7 @@ class Events(TableReading):
 
     def tidy(self, row: Row) -> None:
         values = row.values
-        if cells.says_cancelled(values.pop("status", "")):
+        if cells.says_cancelled(values.get("status", "")):
             values["cancelled"] = True
         if not values.keys() & {"ref", "title"}:
             raise Refused("is required", field="title")
@@ -104,8 +106,12 @@ class Events(TableReading):
         yield event
 
     def _check_venue(self, row: Row) -> None:
-        if "venue" in row.values:
-            self._venues.find(row.values["venue"])
+        """A file that uses refs may have mistyped a venue's, which must not become a new venue's name."""
+        if not (cell := row.values.get("venue")) or self._venues.find(cell):
+            return
+        if "ref" in row.values and "address" not in row.values and _LIKE_A_REF.fullmatch(cell):
+            problem = f"there is no venue with the ref {cell[:80]!r}; to add one, write its name with a capital letter"
+            raise Refused(problem, field="venue")
 
 
 def _joined(values: Values, names: tuple[str, ...]) -> When:
