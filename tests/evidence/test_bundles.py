@@ -20,6 +20,7 @@ from webapp.db import db
 from webapp.errors import Refused
 from webapp.evidence import bundle_check, bundle_format, signing
 from webapp.people.models import Person
+from webapp.web.evidence import bundles
 
 
 def download(client, about, query=""):
@@ -168,6 +169,21 @@ def test_too_much_is_refused_until_the_period_is_shorter(office, sign_in, monkey
     assert json.loads(members(download(client, about, "&from=2027-05-02"))["manifest.json"])["notifications"] == 2
     monkeypatch.setattr(bundle_format, "MOST_BYTES", 1000)
     assert "at most 0 MB" in client.send(f"/evidence?about={about}&from=2027-05-02", {}).visible_text
+
+
+def test_more_than_a_file_holds_comes_in_parts_that_cover_it_once(office, sign_in, monkeypatch):
+    office.apply(*booking())
+    client, about = sign_in(), office.row(kind="registration.confirmed").topic
+    monkeypatch.setattr(bundle_format, "MOST_MAILS", 3)
+    monkeypatch.setattr(bundles, "_SIZES", (3,))
+    page, counts = client.visit(f"/evidence?about={about}"), []
+    for button in ("Part 1", "Part 2"):
+        with client.submit(page, button=button) as answer:
+            files = members(answer.data)
+        assert "only notifications" in report(files)
+        counts.append(json.loads(files["manifest.json"])["notifications"])
+    assert counts == [3, 1]
+    assert client.send(f"/evidence?about={about}", {"part": "first"}).status_code == 400
 
 
 @sqlite_only

@@ -23,6 +23,7 @@ from webapp.settings import Site
 MOST_FILE_BYTES = 2_000_000
 # Each recipient's mail is kept as evidence, with its attachment.
 MOST_BYTES_IN_ALL = 1_000_000_000
+DRAFT = "draft a message"  # The chore that makes a large audience's mail.
 WITHDRAWN = Stop("The message was withdrawn.", cause="withdrawn")
 _LEFT = Stop("The person's registration has changed, so the message is no longer for them.", cause="no longer true")
 

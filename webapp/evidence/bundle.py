@@ -12,7 +12,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 from zoneinfo import ZoneInfo
 
 from flask import current_app
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, select
 
 from webapp import audit, clock, settings
 from webapp.accounts.permissions import Actor
@@ -27,7 +27,13 @@ from webapp.outbox.export import each_notification
 from webapp.outbox.models import Notification, StoredMessage
 
 _TEMPLATE = "evidence/report.html"
-_LESS = "Choose a shorter period, and make several."
+_LESS = "Export it in smaller parts."
+
+
+class Part(NamedTuple):
+    first: int
+    last: int
+    mails: int
 
 
 @dataclass(frozen=True)
@@ -40,13 +46,20 @@ class Order:
     zone: ZoneInfo
     since: datetime | None = None
     before: datetime | None = None
+    ids: tuple[int, int] | None = None  # For one part of it: the first and the last notification.
 
     def conditions(self) -> list[ColumnElement[bool]]:
         recipient, topic = (self.about, None) if self.about.startswith("person:") else (None, self.about)
-        return Filter(recipient=recipient, topic=topic, since=self.since, before=self.before).conditions(self.actor)
+        chosen = Filter(recipient=recipient, topic=topic, since=self.since, before=self.before)
+        return chosen.conditions(self.actor) + ([Notification.id.between(*self.ids)] if self.ids else [])
 
     def count(self) -> int:
         return count_up_to_limit(*self.conditions())
+
+    def parts(self, size: int) -> list[Part]:
+        """Bounded by ids, so that mail made between two downloads moves none from one part to another."""
+        ids = db.session.scalars(select(Notification.id).where(*self.conditions()).order_by(Notification.id))
+        return [Part(some[0], some[-1], len(some)) for some in ids.partitions(size)]
 
 
 class Copy(NamedTuple):

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from webapp.audit import AuditEntry
 from webapp.db import db
-from webapp.events import bookings, changes, letters, reminders, times
+from webapp.events import bookings, changes, letters, messages, reminders, times
 from webapp.events.attendees import Attendee
 from webapp.events.conditions import CONDITIONS, NOT_CANCELLED, NOT_STARTED, STILL_BOOKED, Condition, Facts
 from webapp.events.models import Booking, Definition, Event, Registration, event_key
@@ -22,7 +22,7 @@ from webapp.records import fan_out
 from webapp.records.change import WITHOUT_NOTIFYING
 
 UNKNOWN = Check("unknown", "There is no such mail, and nothing that is stored shows why.")
-_SAME_SAVE = timedelta(minutes=1)
+SAME_SAVE = timedelta(minutes=1)
 
 
 def as_check(condition: Condition, facts: Facts) -> Check:
@@ -36,25 +36,25 @@ class Absent:
     def __init__(self, event: Event, attendee: Attendee, asking: Asking) -> None:
         self.event, self.attendee, self.asking = event, attendee, asking
         self.chosen: list[Definition] = [db.session.get_one(Definition, one) for one in event.definition_ids]
-        self._booked_at = db.session.get_one(Registration, attendee.id).created_at
+        self.booked_at = db.session.get_one(Registration, attendee.id).created_at
 
     def booking(self) -> Item:
         event, attendee = self.event, self.attendee
         label, at = label_of(f"registration.{attendee.status}"), attendee.changed_at
         if attendee.announced == attendee.revision:
             return Item(label, State.PURGED, [PURGED], at=at)
-        pointless, quiet = bookings.why_pointless(event, attendee.status, at), self._withheld_since(at)
+        pointless, quiet = bookings.why_pointless(event, attendee.status, at), self.withheld_since(at)
         # The event is as it was then, or else nothing was withheld that could explain it.
         if pointless and not (quiet and event.revised_at and event.revised_at >= at):
-            return Item(label, State.NOT_SENT, [self._of_event(pointless)], at=at)
-        return self._quietly(label, "booking", at, quiet)
+            return Item(label, State.NOT_SENT, [self.of_event(pointless)], at=at)
+        return self.quietly(label, "booking", at, quiet)
 
     def change(self) -> Item:
         event, attendee, at = self.event, self.attendee, self.event.revised_at or self.asking.now
         label = (changes.CANCELLED if event.cancelled else changes.CHANGED).label
-        if waiting := self._chore(fan_out.ANNOUNCE, label):
+        if waiting := self.chore(fan_out.ANNOUNCE, label):
             return waiting
-        if self._booked_at >= at:
+        if self.booked_at >= at:
             return Item(label, State.NOT_DUE, [Check("booked later", "The event changed before this booking.")], at=at)
         if attendee.status == Booking.CANCELLED and attendee.changed_at <= at:
             return Item(label, State.NOT_DUE, [Check(STILL_BOOKED.code, STILL_BOOKED.unmet)], at=at)
@@ -62,11 +62,11 @@ class Absent:
             known = attendee.changed_at <= at  # Or the booking may have been a cancelled one at the time.
             return Item(label, State.PURGED if known else State.NO_RECORD, [PURGED if known else UNKNOWN], at=at)
         if event.has_started(at):
-            return Item(label, State.NOT_SENT, [self._of_event(NOT_STARTED.stop)], at=at)
-        quiet = self._withheld_since(at)
-        if event.cancelled and not (quiet and quiet.at - at < _SAME_SAVE):
-            return Item(label, State.NOT_SENT, [self._of_event(NOT_CANCELLED.stop)], at=at)
-        return self._quietly(label, "change", at, quiet)
+            return Item(label, State.NOT_SENT, [self.of_event(NOT_STARTED.stop)], at=at)
+        quiet = self.withheld_since(at)
+        if event.cancelled and not (quiet and quiet.at - at < SAME_SAVE):
+            return Item(label, State.NOT_SENT, [self.of_event(NOT_CANCELLED.stop)], at=at)
+        return self.quietly(label, "change", at, quiet)
 
     def time_of(self, facts: Facts) -> datetime | None:
         return times.reminder_time(self.event, facts.definition)
@@ -88,7 +88,7 @@ class Absent:
             causes.append(Check(str(TIME_PASSED.cause), f"The reminder's time had already passed when {late}."))
         if causes:
             return Item("", State.NOT_SENT, causes, "" if ahead or late else "This is how things stand now.", at=at)
-        if waiting := self._chore(fan_out.REPLAN, ""):
+        if waiting := self.chore(fan_out.REPLAN, ""):
             return waiting
         if ahead:
             return None if latest else Item("", State.NO_RECORD, [UNKNOWN], at=at)
@@ -96,7 +96,7 @@ class Absent:
         return Item("", State.NOT_SENT, [cause], "Every condition is met now. What was unmet then is not kept.", at=at)
 
     def _too_late(self, due_at: datetime) -> str | None:
-        if not times.is_ahead(due_at, self._booked_at):
+        if not times.is_ahead(due_at, self.booked_at):
             return "the booking was made"
         if self.attendee.status == Booking.CONFIRMED and not times.is_ahead(due_at, self.attendee.changed_at):
             return "the place was confirmed"
@@ -104,24 +104,25 @@ class Absent:
             return "the event was last changed"
         return None
 
-    def _of_event(self, stop: Stop) -> Check:
+    def of_event(self, stop: Stop) -> Check:
         return Check(str(stop.cause), stop.reason, event_key(self.event.id))
 
-    def _withheld_since(self, moment: datetime) -> AuditEntry | None:
+    def withheld_since(self, moment: datetime) -> AuditEntry | None:
         entry = AuditEntry
         about = (entry.about == event_key(self.event.id), entry.action == WITHOUT_NOTIFYING, entry.at >= moment)
         return db.session.scalar(select(entry).where(*about).order_by(entry.id).limit(1))
 
-    def _quietly(self, label: str, what: str, at: datetime, entry: AuditEntry | None) -> Item:
+    def quietly(self, label: str, what: str, at: datetime, entry: AuditEntry | None) -> Item:
         if not entry:
             return Item(label, State.NO_RECORD, [UNKNOWN], at=at)
         cause = Check("without notifying", f"The {what} was saved without notifying.")
         return Item(
-            label, State.NOT_SENT, [cause], f"Saved by {entry.actor}." if entry.at - at < _SAME_SAVE else "", at=at
+            label, State.NOT_SENT, [cause], f"Saved by {entry.actor}." if entry.at - at < SAME_SAVE else "", at=at
         )
 
-    def _chore(self, name: str, label: str) -> Item | None:
-        if not (chore := next((one for one in self._chores if one.name == name), None)):
+    def chore(self, name: str, label: str, **arguments: int) -> Item | None:
+        these = (one for one in self._chores if one.name == name and arguments.items() <= one.arguments.items())
+        if not (chore := next(these, None)):
             return None
         causes = [Check("chore", "The change is saved, and a worker has yet to make this mail.", "task")]
         causes += why_stuck.of_task(self.asking, due=True, by_task=False)
@@ -129,5 +130,7 @@ class Absent:
 
     @cached_property
     def _chores(self) -> list[Chore]:
-        waiting = db.session.scalars(select(Chore).where(Chore.name.in_((fan_out.REPLAN, fan_out.ANNOUNCE))))
+        waiting = db.session.scalars(
+            select(Chore).where(Chore.name.in_((fan_out.REPLAN, fan_out.ANNOUNCE, messages.DRAFT)))
+        )
         return [chore for chore in waiting if self.attendee.id in chore.arguments["registration_ids"]]

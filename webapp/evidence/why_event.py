@@ -8,7 +8,7 @@ from webapp.db import db
 from webapp.events import attendees, conditions, reminders
 from webapp.events.conditions import Facts
 from webapp.events.models import Definition, Event, Registration, event_key
-from webapp.evidence import why_mail
+from webapp.evidence import why_mail, why_message
 from webapp.evidence.why_absent import Absent, as_check
 from webapp.evidence.why_answer import Answer, Asking, Check, Item, State, answer
 from webapp.outbox import blocks
@@ -60,6 +60,7 @@ def _immediate(mails: Sequence[Notification], known: dict[int, Item], absent: Ab
         found += [known[mail.id] for mail in these]
         if revision and all(mail.payload["revision"] != revision for mail in these):
             found.append(missing())
+    found += why_message.items(mails, known, absent)
     shown = {item.notification_id for item in found}
     return found + [known[mail.id] for mail in mails if mail.id not in shown and not _is_reminder(mail)]
 

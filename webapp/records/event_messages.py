@@ -22,7 +22,7 @@ from webapp.records.events import Moment
 from webapp.records.fan_out import MOST_IN_A_PAGE
 from webapp.records.registrations import AnyCase
 
-_RELEASE, _DRAFT = "release a message", "draft a message"
+_RELEASE = "release a message"
 
 
 def _base64_file(text: str) -> str:
@@ -98,7 +98,7 @@ def _follow_up(message: EventMessage, change: Change) -> None:
     if not change.notify:
         change.withhold(event_key(message.event_id), len(audience))
     elif change.in_page and len(audience) > MOST_IN_A_PAGE:
-        chores.add(_DRAFT, message_id=message.id, registration_ids=audience)
+        chores.add(messages.DRAFT, message_id=message.id, registration_ids=audience)
         change.report.deferred = True
         change.report.mails += attendees.count_reachable(audience)
     else:
@@ -121,7 +121,7 @@ def _send(message: EventMessage, registration_ids: list[int], change: Change) ->
         change.store_mail()
 
 
-@chores.handler(_DRAFT)
+@chores.handler(messages.DRAFT)
 def _draft(message_id: int, registration_ids: list[int]) -> None:
     with changing(COMMAND_LINE) as change:
         if (message := db.session.get(EventMessage, message_id)) and not message.withdrawn:

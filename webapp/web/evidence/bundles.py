@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from dataclasses import replace
 from tempfile import TemporaryFile
 
 from flask import Response, abort, render_template, request, send_file
@@ -11,10 +12,12 @@ from webapp import clock
 from webapp.errors import Refused
 from webapp.evidence import bundle as bundling
 from webapp.evidence import bundle_format, filters, signing, visibility
-from webapp.evidence.why_stuck import MOST_COUNTED, count_up_to_limit
+from webapp.evidence.why_stuck import count_up_to_limit
 from webapp.web.access import actor, needs
 from webapp.web.display import viewer_zone
 from webapp.web.history.naming import named
+
+_SIZES = (bundle_format.MOST_MAILS, 500, 100)
 
 
 @needs("history")
@@ -29,18 +32,19 @@ def bundle() -> ResponseReturnValue:
             period = filters.parse({name: request.args.get(name, "") for name in ("from", "until")}, viewer_zone())
             order = bundling.Order(about, subject.label, actor(), viewer_zone(), period.since, period.before)
         if order and request.method == "POST":
-            return _download(order)
+            return _download(_chosen_part(order))
     except Refused as error:
         refusal = str(error)
-    count = order.count() if order else 0
+    size = next((one for one in _SIZES if str(one) == request.args.get("size")), _SIZES[0])
+    parts = order.parts(size) if order else []
     page = render_template(
         "evidence/bundle.html",
         subject=subject,
         refusal=refusal,
-        count=count,
-        withheld=count - count_up_to_limit(*order.conditions(), visibility.readable(actor())) if order else 0,
-        most_counted=MOST_COUNTED,
-        limits=bundle_format,
+        parts=parts,
+        size=size,
+        sizes=_SIZES,
+        withheld=count_up_to_limit(*order.conditions(), ~visibility.readable(actor())) if order else 0,
         fingerprint=signing.fingerprint(signing.site_key().public_key()),
     )
     return page, 400 if refusal else 200
@@ -53,8 +57,18 @@ def public_key() -> Response:
     return response
 
 
+def _chosen_part(order: bundling.Order) -> bundling.Order:
+    if "part" not in request.form:
+        return order
+    if not (ids := re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})", request.form["part"])):
+        raise Refused("A part is named by its first and last notification, such as 1-2000.")
+    first, last = map(int, ids.groups())
+    return replace(order, ids=(first, last), title=f"{order.title}, only notifications {first} to {last}")
+
+
 def _download(order: bundling.Order) -> Response:
-    name = f"evidence-{order.about.replace(':', '-')}-{clock.now().astimezone(order.zone):%Y-%m-%d}.zip"
+    about = "-".join(map(str, (*order.about.split(":"), *(order.ids or ()))))
+    name = f"evidence-{about}-{clock.now().astimezone(order.zone):%Y-%m-%d}.zip"
     with ExitStack() as on_failure:
         file = on_failure.enter_context(TemporaryFile())
         bundling.write(order, file)
