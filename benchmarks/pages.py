@@ -21,7 +21,7 @@ OTHER_PATHS = (
         "/cases/77",
     ),
     *("/task", "/settings", "/audit", "/suppressions", "/users", "/imports", "/templates", "/templates/notice/en"),
-    *("/why", "/why/events/900/people/4711", "/why/cases/77", "/why/mail/50000", "/why/retention", "/healthz"),
+    *("/why", "/why/events/900/people/4711", "/why/cases/77", "/why/retention", "/healthz"),
 )
 API_PATHS = (
     *("/api/v1/notifications", "/api/v1/notifications?status=failed", "/api/v1/notifications/50000", "/api/v1/task"),

@@ -42,7 +42,7 @@ def everything(office, reader, caller, mail_ids):
     zoe, permit = office.get(Person, "zoe").id, office.get(Case, "permit").id
     lists = ["/", "/history", "/history/export.csv", "/audit", "/task", "/suppressions", "/search?q=Work+permit"]
     urls = [*lists, f"/people/{zoe}", f"/why?person={zoe}", f"/why/cases/{permit}", f"/cases/{permit}"]
-    forms = ("/history/{}", "/history/{}/body", "/history/{}/mail.eml", "/why/mail/{}")
+    forms = ("/history/{}", "/history/{}/body", "/history/{}/mail.eml")
     texts = {url: reader.visit(url).text for url in [*urls, *(form.format(n) for form in forms for n in mail_ids)]}
     paths = ["/notifications", *(f"/notifications/{n}{end}" for n in mail_ids for end in ("", "/mail.eml", "/why"))]
     texts |= {f"api{path}": caller.get(path).text for path in paths}

@@ -1,7 +1,12 @@
 import re
 
-from tests.support.history import fail_unconfirmed, listed
+from tests.support.cases import item, open_case
+from tests.support.history import fail_unconfirmed, listed, verdict
 from tests.support.records import booking, notices_to
+from webapp import clock
+from webapp.accounts.models import User
+from webapp.db import db
+from webapp.outbox import notes
 
 
 def test_an_empty_install_says_what_to_do(office, sign_in):
@@ -33,3 +38,27 @@ def test_a_resent_failure_no_longer_needs_a_person(office, sign_in):
     assert "1 mail failed for good" in client.visit("/").soup.select_one("#needs").text
     client.submit(f"/history/{office.only()['id']}", button="Resend")
     assert not client.visit("/").soup.select("#needs a[href^='/history']")
+
+
+def test_nor_does_a_resent_bounce(office, sign_in):
+    office.apply(*notices_to("zoe"))
+    office.drain()
+    notes.add(office.only()["id"], "bounce", "Bounced: no such user", clock.now())
+    db.session.commit()
+    client = sign_in()
+    assert "1 mail bounced" in client.visit("/").soup.select_one("#needs").text
+    client.submit(f"/history/{office.only()['id']}", button="Resend")
+    assert not client.visit("/").soup.select("#needs a[href^='/history']")
+
+
+def test_mail_in_a_digest_is_shown_as_no_problem(office, sign_in):
+    open_case(office)
+    office.get(User, "ines").digest = True
+    db.session.commit()
+    office.apply(item("message", author="client"))
+    office.wait(days=1)
+    office.drain()
+    client = sign_in()
+    assert not client.visit("/").soup.select("#needs a[href^='/history'], #causes a")
+    assert [badge.text for badge in client.visit("/history?status=skipped").soup.select("td .badge")] == ["In digest"]
+    assert verdict(client.visit(f"/history/{office.only(status='skipped')['id']}")).startswith("Sent: ")

@@ -1,9 +1,10 @@
 from tests.support.history import fail_unconfirmed, verdict
 from tests.support.outbox import outcomes
 from tests.support.records import booking, notices_to
+from tests.support.why import asking
 from webapp import clock
 from webapp.db import db
-from webapp.outbox import notes
+from webapp.outbox import blocks, notes
 
 
 def page_of(office, client, **wanted):
@@ -14,14 +15,15 @@ def test_the_outcome_is_said_in_words(office, sign_in):
     office.apply(*booking(reminders=["2h"]), *notices_to("reject", "tempfail", "drop", "dropalways"))
     fail_unconfirmed(office)
     client = sign_in()
+    asking()
     for wanted, words in [
-        ({"kind": "registration.confirmed"}, "Sent: the mail server accepted it at 1 Apr 2027, 08:00 UTC"),
+        ({"kind": "registration.confirmed"}, "Sent: the mail server accepted it on 1 Apr 2027 at 08:00 UTC"),
         ({"kind": "registration.confirmed"}, "not that it reached the inbox or was read"),
-        ({"kind": "event.reminder"}, "Scheduled: it goes at 3 May 2027, 12:00 UTC"),
-        ({"to": "reject@example.org"}, "Not sent: unknown mailbox"),
-        ({"to": "tempfail@example.org"}, "Not sent yet: the next retry is at 1 Apr 2027, 08:41 UTC"),
+        ({"kind": "event.reminder"}, "Planned: it is due on 3 May 2027 at 12:00 UTC"),
+        ({"to": "reject@example.org"}, "Failed: unknown mailbox"),
+        ({"to": "tempfail@example.org"}, "The next attempt is due on 1 Apr 2027 at 08:41 UTC"),
         ({"to": "drop@example.org"}, "two copies may have arrived"),
-        ({"to": "dropalways@example.org"}, "Not confirmed: it may have arrived"),
+        ({"to": "dropalways@example.org"}, "It may have arrived, and is not tried again"),
     ]:
         assert words in verdict(page_of(office, client, **wanted))
     attempts = page_of(office, client, to="tempfail@example.org").soup.select(".attempt")
@@ -32,7 +34,17 @@ def test_the_outcome_is_said_in_words(office, sign_in):
 def test_waiting_mail_says_why(office, sign_in):
     office.settings(mailer_on=False)
     office.apply(*notices_to("zoe"))
-    assert "Waiting because mail cannot leave now. The mailer is switched off" in verdict(page_of(office, sign_in()))
+    assert "Stuck: the mailer is switched off" in verdict(page_of(office, sign_in()))
+
+
+def test_mail_that_the_check_would_stop_is_not_promised(office, sign_in):
+    office.apply(*booking(reminders=["2h"]))
+    blocks.block("zoe@example.org", blocks.Scope.SUPPRESSED, "No such user")
+    db.session.commit()
+    client = sign_in()
+    said = verdict(page_of(office, client, kind="event.reminder"))
+    assert said.startswith("Will not be sent: the address is on the suppression list")
+    assert "suppression list" in client.visit("/search?q=zoe").soup.select_one(".person .notice").text
 
 
 def test_a_later_bounce_is_said_first_and_can_be_listed(office, sign_in):
@@ -41,7 +53,7 @@ def test_a_later_bounce_is_said_first_and_can_be_listed(office, sign_in):
     notes.add(office.only(to="zoe@example.org")["id"], "bounce", "Bounced: no such user", clock.now())
     db.session.commit()
     client = sign_in()
-    assert verdict(page_of(office, client, to="zoe@example.org")).startswith("Sent, but it bounced later")
+    assert verdict(page_of(office, client, to="zoe@example.org")).startswith("Bounced: no such user")
     assert [badge.text for badge in client.visit("/search?q=zoe").soup.select(".person .badge")] == ["Sent", "Bounced"]
     assert client.visit("/history?status=bounced").soup.select_one("#count").text == "1 mail"
 
@@ -94,8 +106,8 @@ def test_cancel_stops_pending_mail_and_is_refused_once_it_has_gone(office, sign_
     office.apply(*notices_to("zoe", "amir"))
     client = sign_in()
     stale = page_of(office, client, to="amir@example.org")
-    cancelled = client.submit(page_of(office, client, to="zoe@example.org"), button="Cancel")
-    assert "Not sent: Cancelled by" in verdict(cancelled)
+    cancelled = client.submit(page_of(office, client, to="zoe@example.org"), button="Cancel this mail")
+    assert "Not sent: cancelled by" in verdict(cancelled)
     office.drain()
-    assert "cannot be cancelled" in client.submit(stale, button="Cancel").visible_text
+    assert "cannot be cancelled" in client.submit(stale, button="Cancel this mail").visible_text
     assert [mail.recipients for mail in office.smtp.received] == [["amir@example.org"]]

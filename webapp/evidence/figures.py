@@ -35,7 +35,7 @@ class Concern(NamedTuple):
 
 def concerns(today: date, zone: ZoneInfo, actor: Actor) -> list[Concern]:
     """Mail that will not arrive unless somebody acts."""
-    wanted = [{"status": one, **_last(TROUBLE_DAYS, today)} for one in ("unconfirmed", "unresolved", "bounced")]
+    wanted = [{"status": one, **_last(TROUBLE_DAYS, today)} for one in ("unresolved", "unconfirmed", "returned")]
     found = [Concern(one["status"], lookup.find(filters.parse(one, zone), actor), one) for one in wanted]
     return [concern for concern in found if concern.found.count]
 

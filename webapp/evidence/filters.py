@@ -58,6 +58,7 @@ STATUSES = {
     "unresolved": Choice("Failed for good, not resent", _FAILED, True, ~RESENT),
     "unconfirmed": Choice("Unconfirmed, not resent", _FAILED, True, and_(_N.unconfirmed > 0, ~RESENT)),
     "bounced": Choice("Sent, then bounced", (Status.SENT,), True, _BOUNCED),
+    "returned": Choice("Bounced, not resent", (Status.SENT,), True, and_(_BOUNCED, ~RESENT)),
 }
 
 

@@ -98,7 +98,7 @@ def _routes(chosen: Filter) -> Iterator[_Route]:
     for column, value in _equalities(chosen):
         if not (column is _N.status and by_kind_or_date):  # That route keeps to the status too.
             yield _Route([_by(column, value)])
-    if chosen.status == "bounced":
+    if chosen.status in ("bounced", "returned"):
         yield _Route([select(_N.id).where(_N.id.in_(select(Note.notification_id).where(Note.kind == "bounce")))])
     if chosen.status in ("pending", "retrying"):
         yield _Route(pending)

@@ -105,6 +105,7 @@ def answer(about: str, items: list[Item], checks: Iterable[Check] = (), name: st
     first = min(current, key=lambda item: (list(State).index(item.state), _code(item) not in unmet))
     cause = first.causes[0] if first.causes else None
     words = (cause.text if cause else first.text).removesuffix(".")
+    words = words.removeprefix(f"{first.state.capitalize()}: ")
     if name and words.startswith("The person "):
         words = name + words.removeprefix("The person")
     elif not (name and words.startswith(name)) and not words[1:2].isupper():

@@ -10,6 +10,7 @@ from webapp.db import db
 from webapp.db.bulk import among
 from webapp.evidence import visibility, why_stuck
 from webapp.evidence.why_answer import Answer, Asking, Check, Item, State, answer
+from webapp.mail.delivery import Cause
 from webapp.outbox import checks
 from webapp.outbox.blocks import Scope
 from webapp.outbox.drafts import NO_ADDRESS
@@ -18,6 +19,8 @@ from webapp.outbox.models import Note, Notification, Status
 from webapp.settings import Site
 
 PURGED = Check("purged", "A mail was made, and has since been purged from History.", "retention")
+_DIGEST_PURGED = replace(PURGED, text="It was put in a daily digest, which is no longer in History.")
+_OF_THE_ADDRESS = (NO_ADDRESS.cause, Cause.UNKNOWN_MAILBOX, "bounced")
 _MENDED_AT: dict[str | None, str] = {Scope.OPT_OUT: "opt-outs", Scope.SUPPRESSED: "suppressions"}
 
 
@@ -41,6 +44,8 @@ def items(mails: Sequence[Notification], asking: Asking) -> dict[int, Item]:
         item.label, item.current = label_of(mail.kind), mail.id not in resent
         if mail.id in carriers:
             item.causes.append(Check(str(digest.IN_DIGEST.cause), digest.IN_DIGEST.reason))
+        elif mail.cause == digest.IN_DIGEST.cause:
+            item.state, item.causes = State.PURGED, [_DIGEST_PURGED]
     return found
 
 
@@ -73,8 +78,9 @@ class _Reading:
         if mail.status != Status.FAILED:
             doubt = "An earlier attempt got no reply, so a copy may have arrived." if mail.unconfirmed else ""
             return State.NOT_SENT, [self._cause(mail, mail.cause, mail.reason)], doubt
-        state = State.UNCONFIRMED if mail.unconfirmed else State.FAILED
-        return state, [self._failure(mail)], "It is not tried again by itself."
+        if mail.unconfirmed:
+            return State.UNCONFIRMED, [self._failure(mail)], "It may have arrived, and is not tried again by itself."
+        return State.FAILED, [self._failure(mail)], "It is not tried again by itself."
 
     def _pending(self, mail: Notification) -> tuple[State, list[Check], str]:
         asking = self._asking
@@ -85,7 +91,7 @@ class _Reading:
             return (
                 State.WILL_NOT_GO,
                 [self._cause(mail, stop.cause, stop.reason)],
-                "Unless this changes before it goes.",
+                f"It goes on {asking.time(mail.next_attempt_at)} only if this changes first.",
             )
         causes, when = why_stuck.of_mail(mail, asking), asking.time(mail.next_attempt_at)
         held, due = any(cause.code != why_stuck.BACKLOG for cause in causes), mail.next_attempt_at <= asking.now
@@ -108,6 +114,7 @@ class _Reading:
         if not visibility.may_read(self._asking.actor, mail):
             reason = f"{code.capitalize()}. The details need the {mail.permission} permission."
         where = _MENDED_AT.get(code, f"notification:{mail.id}")
-        if code == NO_ADDRESS.cause:
-            where = (mail.recipient if (mail.recipient or "").startswith("person:") else mail.topic) or where
+        if code in _OF_THE_ADDRESS:
+            elsewhere = mail.topic if code == NO_ADDRESS.cause else None
+            where = (mail.recipient if (mail.recipient or "").startswith("person:") else elsewhere) or where
         return Check(code, reason or code.capitalize(), where)

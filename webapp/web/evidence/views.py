@@ -10,9 +10,8 @@ from webapp.cases.models import Case
 from webapp.db import db
 from webapp.db.search import contains
 from webapp.events.models import Event, Registration
-from webapp.evidence import why_case, why_event, why_kept, why_mail
+from webapp.evidence import why_case, why_event, why_kept
 from webapp.evidence.why_answer import Answer, Asking
-from webapp.outbox.models import Notification
 from webapp.people.models import Person
 from webapp.web.access import actor, needs
 from webapp.web.display import viewer_zone
@@ -22,6 +21,7 @@ from webapp.web.intake import id_arg
 from webapp.web.paging import paginate
 
 blueprint = Blueprint("evidence", __name__)
+blueprint.add_app_template_global(link_to)
 blueprint.add_url_rule("/evidence", view_func=bundles.bundle, methods=["GET", "POST"])
 blueprint.add_url_rule("/evidence/public-key.pem", view_func=bundles.public_key)
 
@@ -63,13 +63,6 @@ def of_case(case_id: int) -> str:
     return _page(answer, back=("The case", url_for("cases.show", case_id=case_id)))
 
 
-@blueprint.get("/why/mail/<bigint:notification_id>", endpoint="why_mail")
-@needs("history")
-def of_mail(notification_id: int) -> str:
-    answer = why_mail.explain(db.get_or_404(Notification, notification_id), _asking())
-    return _page(answer, back=("The mail", url_for("history.show", notification_id=notification_id)))
-
-
 @blueprint.get("/why/retention", endpoint="why_kept")
 @needs("history", "settings", "task")
 def of_retention() -> str:
@@ -81,4 +74,4 @@ def _asking() -> Asking:
 
 
 def _page(answer: Answer, **values: Any) -> str:
-    return render_template("evidence/why.html", answer=answer, link_to=link_to, **values)
+    return render_template("evidence/why.html", answer=answer, **values)

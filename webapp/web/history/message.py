@@ -3,15 +3,15 @@
 from flask import Response, abort, render_template
 from flask.typing import RouteCallable
 
-from webapp import clock
 from webapp.db import db
-from webapp.evidence import visibility
+from webapp.evidence import visibility, why_mail
 from webapp.evidence.stored import message_of
+from webapp.evidence.why_answer import Asking
 from webapp.mail.reading import read_message
-from webapp.outbox import actions, gate
+from webapp.outbox import actions
 from webapp.outbox.models import Notification, StoredMessage
 from webapp.web.access import actor
-from webapp.web.display import site
+from webapp.web.display import viewer_zone
 from webapp.web.intake import id_arg
 
 # The header's sandbox holds even when the address is opened outside its frame.
@@ -22,14 +22,12 @@ _FRAMED = (
 
 
 def show(notification_id: int) -> str:
-    mail, now = db.get_or_404(Notification, notification_id), clock.now()
+    mail = db.get_or_404(Notification, notification_id)
     number, stored = message_of(mail, id_arg("attempt")) if visibility.may_read(actor(), mail) else (None, None)
-    due = mail.next_attempt_at is not None and mail.next_attempt_at <= now
     return render_template(
         "history/show.html",
         mail=mail,
-        due=due,
-        holds=[hold for hold in gate.holds(site(), now) if mail.needs_link or hold != gate.NO_URL] if due else [],
+        answer=why_mail.explain(mail, Asking(actor(), viewer_zone())),
         resends=actions.resends_of(mail),
         number=number,
         stored=stored,

@@ -4,9 +4,11 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from webapp.evidence import search
+from webapp.people import opting
 from webapp.web.access import actor, needs
 
 blueprint = Blueprint("search", __name__, url_prefix="/search")
+blueprint.add_app_template_global(opting.blocks_on)
 
 
 @blueprint.get("")
