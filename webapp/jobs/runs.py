@@ -21,6 +21,7 @@ from webapp.settings import Site
 
 log = logging.getLogger(__name__)
 SCHEDULE, WOKEN, FOLLOW_ON, COMMAND = "schedule", "woken for due mail", "after a full batch", "postbook tick"
+_LOOK_SECONDS = 1.0
 _BY_ITSELF = (SCHEDULE, WOKEN, FOLLOW_ON)
 
 
@@ -49,9 +50,18 @@ class Running:
         self._firing: int | None = None
         self._error: str | None = None
         self._recovered = self._purged = self._waiting = 0
+        self._looked_at, self._more_cases = self._timer, False
+        self._known_waiting: int | None = None  # From the run before, if that has only just looked around.
         self.tally = Tally(None if trigger in (*_BY_ITSELF, COMMAND) else trigger)
         self.copies_waiting = 0  # BCC copies are in none of the log's numbers.
         self.filled = False  # There is more to do than one run takes.
+
+    def next(self) -> "Running":
+        """The run that follows this full one. Batches go many times a second, and need not each look around anew."""
+        following = Running(self._courier, FOLLOW_ON, SENDING)
+        if self._parts == SENDING and not self._more_cases and time.monotonic() - self._looked_at < _LOOK_SECONDS:
+            following._looked_at, following._known_waiting = self._looked_at, self._waiting
+        return following
 
     def perform(self, *, until: float = math.inf, chained: bool = False) -> "Running":
         """`chained`: another run follows at once if this one fills its batch."""
@@ -85,10 +95,10 @@ class Running:
         now = self._started_at
         if self._trigger == SCHEDULE:
             self._firing = int(now.timestamp()) // (seconds := the_task().interval_minutes * 60) * seconds
-        if Part.RETRIES in self._parts:
+        if Part.RETRIES in self._parts and self._known_waiting is None:
             self._recovered = recovery.recover(site, now)
-        if Part.REMINDERS in self._parts:
-            self.filled = plan_reminders(site, now)
+        if Part.REMINDERS in self._parts and self._known_waiting is None:
+            self.filled = self._more_cases = case_reminders.plan(site.settings, now)
         if priorities := [priority for part in self._parts for priority in _TAKES[part]]:
             self._take_batch(site, sorted(priorities), until, chained)
         # A chain leaves this for its end: most of that mail is about to be claimed anyway.
@@ -97,10 +107,16 @@ class Running:
         if Part.RETENTION in self._parts:
             self._purged = _apply_retention(site, now, self._courier)
             catalogue.catch_up(now, lambda: not self._courier.stopping.is_set())
+        self._count_waiting(site)
+        db.session.rollback()
+
+    def _count_waiting(self, site: Site) -> None:
+        if self.filled and self._known_waiting is not None:
+            self._waiting = max(0, self._known_waiting - self.tally.taken)
+            return
         now = clock.now()
         self.copies_waiting = claims.count_copies(site.settings, now)
         self._waiting = max(0, claims.count_due(now) - self.copies_waiting)
-        db.session.rollback()
 
     def _take_batch(self, site: Site, priorities: list[Priority], until: float, chained: bool) -> None:
         selection = claims.Selection(priorities, caps=claims.batch_caps(site.settings))
@@ -117,11 +133,6 @@ class Running:
             return
         log.info("Run (%s): %s", run.trigger, run.summary)
         run_log.add(run)
-
-
-def plan_reminders(site: Site, now: datetime) -> bool:
-    """Plan the reminders that depend on today's date. True if there are more than one run looks at."""
-    return case_reminders.plan(site.settings, now)
 
 
 def show_due_as_queued() -> None:

@@ -40,12 +40,13 @@ def _chain(trigger: str, parts: tuple[Part, ...]) -> None:
     """A run that fills its batch starts the next at once."""
     courier, until = _courier(), time.monotonic() + _SLICE_SECONDS
     chained = settings.current().continue_full_batches
-    while Running(courier, trigger, parts).perform(until=until, chained=chained).filled and chained:
+    running = Running(courier, trigger, parts)
+    while running.perform(until=until, chained=chained).filled and chained:
         if courier.stopping.is_set() or time.monotonic() >= until:
             queues.enqueue(queues.IMMEDIATE, queues.RUN, [runs.FOLLOW_ON])
             queues.enqueue(queues.CHORES, queues.SHOW_QUEUED, ())
             return
-        trigger, parts = runs.FOLLOW_ON, runs.SENDING
+        running = running.next()
 
 
 def show_queued() -> None:

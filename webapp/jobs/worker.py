@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
+from importlib import import_module
 
 from flask import Flask
 from redis import RedisError
@@ -27,7 +28,12 @@ from webapp.outbox import gate
 from webapp.outbox.sending.courier import Courier
 
 log = logging.getLogger(__name__)
-_LOOK_SECONDS = 0.5
+_LOOK_SECONDS = 0.25
+_SLOW_IMPORTS = (
+    "babel.dates",
+    "icalendar",
+    "webapp.mail.markup",
+)  # Commands put these off; a first mail should not wait.
 _BEAT_SECONDS = 5
 
 
@@ -52,6 +58,8 @@ class Worker:
         # A connection whose reply has come must not wait the default 5 ms for a thread that is building mail.
         sys.setswitchinterval(0.001)
         self._guarded(self._probe_soon)
+        for name in _SLOW_IMPORTS:
+            import_module(name)
         for thread in self._threads:
             thread.start()
 

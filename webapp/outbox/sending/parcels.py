@@ -27,12 +27,13 @@ class Tally:
     def __init__(self, started_by: str | None = None) -> None:
         self.started_by = started_by
         self.counts: Counter[str] = Counter()
-        self._open = 0
+        self.taken = self._open = 0
         self._last_action: Callable[[], None] | None = None
         self._changed = threading.Condition()
 
     def opened(self, number: int) -> None:
         with self._changed:
+            self.taken += number
             self._open += number
 
     def closed(self, ending: str | None) -> None:
