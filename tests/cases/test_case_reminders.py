@@ -7,7 +7,7 @@ from sqlalchemy import event
 from tests.support.cases import case, inbox, open_case
 from tests.support.records import edit, person, user
 from webapp import clock, settings
-from webapp.cases.reminders import plan
+from webapp.cases import reminders as planner
 from webapp.db import db
 
 
@@ -17,7 +17,7 @@ def sent(office):
 
 
 def plan():
-    return plan(settings.current(), clock.now())
+    return planner.plan(settings.current(), clock.now())
 
 
 def test_1000_overdue_cases_take_four_runs_and_one_reminder_each(office):
@@ -135,7 +135,7 @@ def test_with_nothing_to_do_it_only_reads_an_index(office):
 
     event.listen(db.engine, "before_cursor_execute", note)
     try:
-        assert plan(site.settings, clock.now()) is False
+        assert planner.plan(site.settings, clock.now()) is False
     finally:
         event.remove(db.engine, "before_cursor_execute", note)
     assert [text.startswith("SELECT cases.id") and "look_at" in text for text in statements] == [True, True]
