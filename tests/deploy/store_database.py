@@ -1,0 +1,126 @@
+"""Makes the stored database of the newest migration: python -m tests.deploy.store_database
+
+Run it for a release that has a new migration. The folders of earlier releases stay as they are.
+"""
+
+import gzip
+import hashlib
+import json
+import shutil
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from unittest.mock import patch
+
+import time_machine
+from sqlalchemy import select, text
+
+from tests.operations.reports import bounce
+from tests.support.records import edit, notice
+from tests.support.wording import png
+from webapp import clock, records, settings
+from webapp.accounts import api_tokens, passwords
+from webapp.accounts.models import User
+from webapp.accounts.permissions import COMMAND_LINE
+from webapp.accounts.throttle import Limit
+from webapp.cli.context import opened
+from webapp.config import Config
+from webapp.db import Base, db, schema
+from webapp.demo import cast, mail_server
+from webapp.demo.inbox import Inbox
+from webapp.demo.replay import replay
+from webapp.demo.script import Calendar
+from webapp.evidence import bulk, signing, template_slots, template_versions
+from webapp.evidence.template_checks import Source
+from webapp.imports import uploads
+from webapp.imports.options import Options
+from webapp.jobs import tick
+from webapp.jobs.models import Heartbeat
+from webapp.operations.backup import back_up
+from webapp.outbox import bounces, catalogue, export, logo
+from webapp.outbox.models import Notification, StoredMessage
+from webapp.outbox.sending import leases
+
+STORED = Path(__file__).with_name("stored")
+MADE_AT = datetime(2027, 4, 1, 12, 0, tzinfo=UTC)
+ENV = {"SECRET_KEY": "a secret for tests", "BASE_URL": "https://postbook.example.org"}
+PASSWORD = "a password for tests"
+
+
+def contents():
+    """What a later release must read the same."""
+    digests = {
+        f"{one.notification_id}/{one.claim}": hashlib.sha256(one.data).hexdigest()
+        for one in db.session.scalars(select(StoredMessage))
+    }
+    return {"history": [export.as_data(each) for each in export.each_notification()], "messages": digests}
+
+
+def main():
+    with (
+        tempfile.TemporaryDirectory() as home,
+        time_machine.travel(MADE_AT.timestamp()),
+        mail_server.listening(Inbox(Path(home), ENV["BASE_URL"]), cast.past_troubles()) as smtp_url,
+        opened(Config.from_env(ENV | {"POSTBOOK_HOME": home, "SMTP_URL": smtp_url})),
+    ):
+        replay(Calendar(clock.now()))
+        _use_what_the_demo_does_not()
+        _leave_work_pending()
+        if empty := [name for name, table in Base.metadata.tables.items() if not _has_rows(table)]:
+            raise SystemExit(f"Give these tables some rows first: {', '.join(empty)}")
+        _store(Path(home), STORED / schema.revision_of(db.session.connection()))
+
+
+def _use_what_the_demo_does_not():
+    ines = db.session.scalars(select(User).where(User.ref == "ines")).one()
+    passwords.set_password(ines, PASSWORD)
+    api_tokens.create("shop", ines.role, ines.name)
+    db.session.commit()
+    signing.site_key()
+    logo.replace(png(8, 8), ines.name)
+    own_wording = Source.typed("{{ subject }}", "Edited wording: {{ text }}")
+    template_versions.save(template_slots.find("notice", "en"), own_wording, 0, ines.name, settings.site())
+    _apply({"type": "settings", "bcc_emails": ["archive@example.org"], "retention_days": 2})
+    _apply(edit("user", "kwame", digest=True), edit("message", "late", case="deposit", author="client", text="Hello?"))
+    _apply(notice("amara"))
+    tick.tick()
+    last = db.session.scalars(select(Notification).where(export.LISTED).order_by(Notification.id.desc())).first()
+    bounces.accept(bounce(last.message_id, last.to_address, "552 5.2.2 The mailbox is full"))
+    with patch.object(catalogue, "STEP", 5):
+        catalogue.catch_up(clock.now())
+    _apply({"type": "settings", "retention_days": 0})
+
+
+def _leave_work_pending():
+    _apply(notice("elif", subject="Still to go"))
+    ines = db.session.scalars(select(User).where(User.ref == "ines")).one()
+    uploads.store(ines, "people.csv", b"name,email\nAnn Lee,ann@example.org\n", Options(kind="people"))
+    bulk.propose("cancel", [Notification.kind == "notice"], "notices", COMMAND_LINE)
+    Limit("sign-ins", 10, 15).take("ines@example.org")
+    leases.acquire(1, 3, clock.now())
+    db.session.add(Heartbeat(worker="stopped", at=clock.now()))
+    db.session.commit()
+
+
+def _has_rows(table):
+    return db.session.execute(select(table)).first() is not None
+
+
+def _apply(*data):
+    records.apply(records.numbered(*data), COMMAND_LINE)
+
+
+def _store(home, folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    (folder / "contents.json.gz").write_bytes(gzip.compress(json.dumps(contents()).encode()))
+    db.session.rollback()
+    back_up(folder / "backup.gz")
+    with db.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.execute(text("VACUUM INTO :path"), {"path": str(home / "copy")})
+    (folder / "postbook.sqlite3.gz").write_bytes(gzip.compress((home / "copy").read_bytes()))
+    print(f"Wrote {folder}.")
+
+
+if __name__ == "__main__":
+    main()
