@@ -64,6 +64,14 @@ def test_the_headline_names_the_person_and_where_to_change_it(office):
     assert standing(answer, REMINDER) == [("not sent", "waiting list")] * 3
 
 
+def test_the_headline_of_a_stopped_mail_leads_to_the_condition(office):
+    office.apply(*booking(reminders=["7d"]))
+    office.apply(person(active=False))
+    office.drain()
+    answer = of_event(office)
+    assert (answer.cause, answer.where.partition(":")[0]) == ("person inactive", "person")
+
+
 def test_a_reminder_cancelled_for_one_reason_is_also_given_todays(office):
     book(office, reminders=["7d"])
     office.apply(registration(status="waiting"))

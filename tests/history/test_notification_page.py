@@ -47,6 +47,16 @@ def test_mail_that_the_check_would_stop_is_not_promised(office, sign_in):
     assert "suppression list" in client.visit("/search?q=zoe").soup.select_one(".person .notice").text
 
 
+def test_a_bcc_copy_has_an_outcome_of_its_own(office, sign_in):
+    office.settings(bcc_emails=["tempfail@example.org"])
+    office.apply(*notices_to("zoe"))
+    office.drain()
+    client = sign_in()
+    copy = page_of(office, client).soup.find("a", string="tempfail@example.org")
+    asking()
+    assert verdict(client.visit(copy["href"])).startswith("Retrying: ")
+
+
 def test_a_later_bounce_is_said_first_and_can_be_listed(office, sign_in):
     office.apply(*notices_to("zoe", "amir"))
     office.drain()

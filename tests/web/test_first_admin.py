@@ -25,7 +25,7 @@ def test_the_link_creates_an_admin_once(office, visitor):
     url, late = link(), Client(office.app)
     opened_meanwhile = late.visit(url)
     assert not opened_meanwhile.soup.select("[name=site_url]")
-    assert "Postbook is ready." in visitor.submit(url, FIELDS | {"site_name": "Roth & Co"}).visible_text
+    assert "You are the first admin." in visitor.submit(url, FIELDS | {"site_name": "Roth & Co"}).visible_text
     assert visitor.get("/users").status_code == 200
     assert (settings.current().timezone, settings.current().site_name) == ("Europe/Berlin", "Roth & Co")
     assert late.submit(opened_meanwhile, FIELDS | {"email": "other@example.org"}).status_code == 404

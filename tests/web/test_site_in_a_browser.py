@@ -17,7 +17,7 @@ def test_from_the_set_up_link_through_the_admin_pages(office, page, width, schem
     page.get_by_label("Email").fill("ines@example.org")
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name="Create the admin").click()
-    page.get_by_text("Postbook is ready.").wait_for()
+    page.get_by_text("You are the first admin.").wait_for()
 
     if width == 360:
         page.get_by_text("Menu", exact=True).click()

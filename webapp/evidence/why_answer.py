@@ -100,7 +100,7 @@ class Asking:
 def answer(about: str, items: list[Item], checks: Iterable[Check] = (), name: str = "") -> Answer:
     """The headline is the gravest thing that is current and, of equals, a condition that is still unmet."""
     checks = list(checks)
-    unmet = {check.code for check in checks if not check.met}
+    unmet = {check.code: check.where for check in checks if not check.met}
     current = [item for item in items if item.current] or items
     first = min(current, key=lambda item: (list(State).index(item.state), _code(item) not in unmet))
     cause = first.causes[0] if first.causes else None
@@ -114,7 +114,8 @@ def answer(about: str, items: list[Item], checks: Iterable[Check] = (), name: st
     named = (f"{item.label} ({item.to})" if item.to else item.label for item in (same if cause else [first]))
     concerns = list(dict.fromkeys(named))
     headline = f"{first.state.capitalize()}: {words}"
-    return Answer(about, headline, first.state, _code(first), cause.where if cause else None, concerns, items, checks)
+    where = (unmet.get(cause.code) or cause.where) if cause else None
+    return Answer(about, headline, first.state, _code(first), where, concerns, items, checks)
 
 
 def _code(item: Item) -> str | None:

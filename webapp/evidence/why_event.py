@@ -39,7 +39,7 @@ def explain(event: Event, person: Person, asking: Asking) -> Answer:
     for facts in every:
         found += _reminder(facts, mails, known, absent)
     for item in found:
-        item.to = None if item.to == person.email else item.to
+        item.to = None if item.to in (person.email, person.name) else item.to
     return answer(
         about,
         found or [Item("Reminders", State.NOT_DUE, text="None is defined.")],

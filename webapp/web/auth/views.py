@@ -96,7 +96,7 @@ def set_up(token: str) -> ResponseReturnValue:
         del form.site_url
     if form.validate_on_submit():
         with form.catching():
-            return _enter(setup.create_admin(form, token), news="Postbook is ready.")
+            return _enter(setup.create_admin(form, token), news="You are the first admin.")
     return render_template("auth/setup.html", form=form)
 
 

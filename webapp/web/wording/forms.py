@@ -31,7 +31,7 @@ class TemplateForm(SeenForm):
         return int(chosen) if chosen.isdecimal() and len(chosen) < 19 else None
 
     def offer(self, mails: list[Notification]) -> None:
-        labels = {str(mail.id): f"{mail.to_name or mail.to_address}: {mail.subject}"[:80] for mail in mails}
+        labels = {str(mail.id): f"{mail.id} · {mail.to_name or mail.to_address}: {mail.subject}"[:80] for mail in mails}
         if self.notification_id:
             labels.setdefault(str(self.notification_id), f"Notification {self.notification_id}")
         self.record.choices = [SelectChoice(*pair) for pair in ({"": "Sample values"} | labels).items()]
