@@ -95,8 +95,17 @@ def test_those_below_a_waiting_list_heading_are_not_confirmed(book):
     assert refusals("registrations", text, event="workshop")[0].startswith("row 3: 'Waiting list' is a heading")
 
 
-def test_a_second_numbered_list_is_warned_of(reader):
-    load("people", "ID,Name,Email\n1,Ann,ann@example.org\n2,Bo,bo@example.org")
-    [note] = attempt("people", "ID,Name,Email\n1,Ann,new@example.org\n2,Cy,cy@example.org", preview=True).notes
-    assert note.startswith("Replaces a stored person's name and address")
-    assert note.endswith("row 3.")
+@pytest.mark.parametrize(
+    ("kind", "first", "second"),
+    [
+        ("people", "Name,Email\n1,Ann,a@x.org\n2,Bo,b@x.org", "Name,Email\n1,Ann,new@x.org\n2,Cy,c@x.org"),
+        ("events", "Title\n1,Choir\n2,Bo", "Title\n1,Choir\n2,Cy"),
+        ("cases", "Title\n1,Permit\n2,Bo", "Title\n1,Permit\n2,Cy"),
+    ],
+)
+def test_a_second_numbered_list_replaces_nothing_unless_that_is_meant(reader, kind, first, second):
+    load(kind, f"ID,{first}")
+    assert load(kind, f"ID,{first}").unchanged == 2
+    [refusal] = refusals(kind, f"ID,{second}")
+    assert refusal.startswith("row 3: ID: '2' is the ref of 'Bo'")
+    assert load(kind, f"ref,{second}").new == 0

@@ -5,9 +5,11 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, ClassVar
 
+from webapp.db import Referenced
 from webapp.errors import Refused
 from webapp.imports import dates
 from webapp.imports.columns import Field
+from webapp.imports.kinds.numbering import refuse_strangers
 from webapp.imports.options import Options
 from webapp.imports.outcome import SAMPLES, Outcome, Problem
 from webapp.imports.reading import Reading
@@ -23,6 +25,8 @@ class TableReading(Reading):
     needs: ClassVar[tuple[str, ...]]  # Any one of these permissions.
     fields: ClassVar[tuple[Field, ...]]
     identifying: ClassVar[tuple[str, ...]]  # A file needs a column for one of these.
+    # What a ref names, and the fields by which a reader would tell two apart.
+    known_by: ClassVar[tuple[type[Referenced], tuple[str, ...]] | None] = None
     date_fields: ClassVar[tuple[str, ...]] = ()
     sources: ClassVar[dict[str, tuple[str, ...]]] = {}  # The other fields that a record's field may come from.
 
@@ -56,6 +60,8 @@ class TableReading(Reading):
         first |= later
 
     def records(self) -> Iterator[Placed]:
+        if self.known_by and "ref" in self.table.match and self.table.heading("ref").lower() == "id":
+            refuse_strangers(self.good_rows(), *self.known_by)
         self.identify()
         for row in self._once_each():
             self.done += 1

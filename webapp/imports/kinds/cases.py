@@ -56,6 +56,7 @@ class Cases(TableReading):
         ),
     )
     identifying = ("title", "ref")
+    known_by = Case, ("title",)
     date_fields = ("due",)
     sources = {"email": ("client",)}
 

@@ -61,6 +61,7 @@ class Events(TableReading):
         Field("reminders", "Reminders", "erinnerungen, rappels, recordatorios", cells.several),
     )
     identifying = ("title", "ref")
+    known_by = Event, ("title",)
     date_fields = _STARTS + _ENDS
     sources = {"start": _STARTS, "end": _ENDS, "name": ("venue",)}
 

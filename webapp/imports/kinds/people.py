@@ -2,14 +2,10 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import select
-
-from webapp.db.bulk import among, chunks
 from webapp.imports import cells
 from webapp.imports.columns import Field
 from webapp.imports.kinds import directory
 from webapp.imports.kinds.base import TableReading, Values, picked
-from webapp.imports.kinds.lookup import plain, scan
 from webapp.imports.table import Row
 from webapp.people.models import Person
 from webapp.records.people import PersonRecord
@@ -33,6 +29,7 @@ class People(TableReading):
         directory.ZONE,
     )
     identifying = ("email", "ref")
+    known_by = Person, ("name", "email")
     sources = {"name": ("first_name", "last_name")}
 
     def tidy(self, row: Row) -> None:
@@ -40,7 +37,6 @@ class People(TableReading):
         directory.require_person(row.values, "ref")
 
     def identify(self) -> None:
-        self._warn_of_replaced()
         rows = [row for row in self.good_rows() if "ref" not in row.values]
         stored, differing, sharing = directory.by_address(rows, "ref")
         directory.note_addresses(self, rows, sharing)
@@ -51,15 +47,3 @@ class People(TableReading):
 
     def records_of(self, row: Row) -> Iterator[Values]:
         yield {"type": "person", **picked(row.values, "ref", *directory.DETAILS)}
-
-    def _warn_of_replaced(self) -> None:
-        """Two lists that each number their rows from 1 use the same refs for different people."""
-        replaced = []
-        for some in chunks(row for row in self.good_rows() if row.values.keys() >= {"ref", "name", "email"}):
-            rows = {row.values["ref"]: row for row in some}
-            for ref, name, email in scan(select(Person.ref, Person.name, Person.email).where(among(Person.ref, rows))):
-                given = rows[ref].values
-                if name and email and plain(name) != plain(given["name"]) and plain(email) != plain(given["email"]):
-                    replaced.append(rows[ref].number)
-        what = "Replaces a stored person's name and address (ignore a column that only numbers the rows)"
-        self.outcome.note_rows(what, sorted(replaced))
