@@ -6,6 +6,7 @@ from pydantic import ConfigDict, ValidationError
 from pydantic_core import to_json
 
 from webapp import audit, fields
+from webapp.errors import Forbidden
 from webapp.events.models import Event
 from webapp.records import case_trail
 from webapp.records.base import Record
@@ -28,6 +29,10 @@ class SettingsRecord(Record):
         change.settings_saved = True
         if not changed:
             return
+        if "site_url" in changed and not change.actor.can("users"):
+            raise Forbidden(
+                "password links lead there, so changing it also needs the users permission", field="site_url"
+            )
         case_trail.settings_changing(change, old, new, changed)
         moves_events = "timezone" in changed or "all_day_time" in changed
         with watching(events_where(Event.timezone.is_(None) | Event.all_day, change) if moves_events else [], change):

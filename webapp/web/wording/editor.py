@@ -14,13 +14,13 @@ from webapp.mail.filters import FILTERS
 from webapp.web.access import actor, signed_in_user
 from webapp.web.display import site
 from webapp.web.wording.forms import TemplateForm
-from webapp.web.wording.showing import page_with_frame, previewed, slot_or_404, with_line
+from webapp.web.wording.showing import page_with_frame, previewed, slot_to_edit, with_line
 
 TEST_SENDS = Limit("template tests", 30, minutes=10)
 
 
 def edit(name: str, language: str) -> ResponseReturnValue:
-    slot = slot_or_404(name, language)
+    slot = slot_to_edit(name, language)
     current, number = versions.in_force(slot)
     form = TemplateForm(data={**current._asdict(), "seen": number})
     form.offer(template_preview.recent(slot, actor()))
@@ -41,7 +41,7 @@ def edit(name: str, language: str) -> ResponseReturnValue:
 
 
 def preview(name: str, language: str) -> str:
-    slot, form = slot_or_404(name, language), TemplateForm()
+    slot, form = slot_to_edit(name, language), TemplateForm()
     return render_template("wording/preview.html", **previewed(slot, form.source, form.notification_id))
 
 

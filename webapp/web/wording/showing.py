@@ -21,6 +21,17 @@ def slot_or_404(name: str, language: str) -> Slot:
     return template_slots.find(name, language) or abort(404, "There is no such template.")
 
 
+def may_edit(slot: Slot) -> bool:
+    """Whoever words the password mail can lead its reader to hand over the link, and so take their account."""
+    return slot.family != "user" or actor().can("users")
+
+
+def slot_to_edit(name: str, language: str) -> Slot:
+    if not may_edit(slot := slot_or_404(name, language)):
+        abort(403, "Editing the invitation or the password reset also needs the users permission.")
+    return slot
+
+
 def previewed(slot: Slot, source: Source, notification_id: int | None = None) -> dict[str, Any]:
     """The values of wording/preview.html."""
     try:

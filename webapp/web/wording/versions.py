@@ -14,7 +14,7 @@ from webapp.web.display import site
 from webapp.web.paging import paginate
 from webapp.web.wording.editor import announce_saved
 from webapp.web.wording.forms import SeenForm
-from webapp.web.wording.showing import page_with_frame, previewed, slot_or_404, with_line
+from webapp.web.wording.showing import page_with_frame, previewed, slot_or_404, slot_to_edit, with_line
 
 
 def versions(name: str, language: str) -> str:
@@ -40,7 +40,7 @@ def version(name: str, language: str, number: int) -> ResponseReturnValue:
 
 
 def revert(name: str, language: str, number: int) -> ResponseReturnValue:
-    slot = slot_or_404(name, language)
+    slot = slot_to_edit(name, language)
     source, seen = _source_or_404(slot, number), SeenForm().version_seen
     try:
         announce_saved(stored.save(slot, source, seen, actor().name, site(), reverts_to=number))

@@ -12,7 +12,7 @@ from webapp.web.access import actor, needs
 from webapp.web.display import site
 from webapp.web.wording import editor, versions
 from webapp.web.wording.forms import LogoForm
-from webapp.web.wording.showing import page_with_frame, previewed, slot_or_404
+from webapp.web.wording.showing import may_edit, page_with_frame, previewed, slot_or_404
 
 blueprint = Blueprint("templates", __name__, url_prefix="/templates")
 _GROUPS = {"registration": "Events", "event": "Events", "case": "Cases"}
@@ -37,7 +37,7 @@ def _languages() -> dict[str, object]:
 @needs("templates")
 def index() -> str:
     groups: dict[str, list[Slot]] = {group: [] for group in (*_GROUPS.values(), _OTHER)}
-    for slot in slots(language_for(None, site())):
+    for slot in filter(may_edit, slots(language_for(None, site()))):
         groups[_GROUPS.get(slot.family, _OTHER)].append(slot)
     edited = template_versions.edited([slot for language in LANGUAGES for slot in slots(language)])
     return render_template("wording/index.html", groups=groups, edited=edited)
