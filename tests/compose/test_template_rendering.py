@@ -81,9 +81,9 @@ def test_footer_offers_preferences_whatever_the_body_says():
     template, look = MailTemplate.compile("s", "x", []), Look("A & <B>", "#fff", "logo@x", "de-AT")
     mail = template.render({"preferences_link": "https://x.org/p"}, look)
     page = BeautifulSoup(mail.html, "html.parser")
-    assert mail.text == "x\n\n-- \nA & <B>\nErinnerungen abbestellen oder Einstellungen ändern: https://x.org/p\n"
+    assert mail.text == "x\n\n-- \nA & <B>\nAbbestellen oder Einstellungen ändern: https://x.org/p\n"
     assert (page.a["href"], page.img["src"], page.p.get_text()) == ("https://x.org/p", "cid:logo@x", "A & <B>")
-    assert "abbestellen" not in "".join(template.render({"preferences_link": ""}, look))
+    assert "Abbestellen" not in "".join(template.render({"preferences_link": ""}, look))
 
 
 @pytest.mark.parametrize(

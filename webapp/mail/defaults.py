@@ -7,10 +7,10 @@ from webapp.paths import TEMPLATES
 
 LANGUAGES = {"en": "English", "de": "Deutsch", "fr": "Français", "es": "Español"}
 _PREFERENCES_LABELS = {
-    "en": "Stop these reminders or change your preferences",
-    "de": "Erinnerungen abbestellen oder Einstellungen ändern",
-    "fr": "Ne plus recevoir ces rappels ou modifier vos préférences",
-    "es": "Dejar de recibir estos recordatorios o cambiar sus preferencias",
+    "en": "Unsubscribe or change your preferences",
+    "de": "Abbestellen oder Einstellungen ändern",
+    "fr": "Se désabonner ou modifier vos préférences",
+    "es": "Darse de baja o cambiar sus preferencias",
 }
 
 
