@@ -8,7 +8,7 @@ import click
 from flask import Flask
 from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 
-from webapp import core
+from webapp import core, settings
 from webapp.accounts import first_admin
 from webapp.cli.context import log_progress, on_stop_signal
 from webapp.config import Config
@@ -57,6 +57,8 @@ def serve(app: Flask, host: str) -> None:
     threading.Thread(target=server.run, name="web", daemon=True).start()
     click.echo(f"Postbook is running at {config.base_url or config.own_url or f'port {config.port}'}")
     with app.app_context():
+        if warning := settings.site().link_warning:
+            click.echo(warning, err=True)
         if invitation := first_admin.announcement():
             click.echo(invitation)
     stop.wait()

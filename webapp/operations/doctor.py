@@ -141,7 +141,10 @@ def _sender() -> Finding:
 
 
 def _site_address() -> Finding:
-    if url := settings.site().url:
+    site = settings.site()
+    if site.link_warning:
+        return Finding(Level.WARNING, site.link_warning, "Give an address that recipients can reach.")
+    if url := site.url:
         return Finding(Level.OK, url)
     text = "Not set. Mail that needs a link waits, except under postbook serve, which links to where it listens."
     return Finding(Level.WARNING, text, "Set it in Settings, or set BASE_URL.")

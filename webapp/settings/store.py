@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from urllib.parse import urlsplit
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp import config
 from webapp.db import Base, db
+from webapp.mail.hosts import is_loopback
 from webapp.settings.values import Settings
 
 
@@ -33,6 +35,15 @@ class Site:
     @property
     def url(self) -> str | None:
         return self.config.base_url or self.settings.site_url or self.config.own_url
+
+    @property
+    def link_warning(self) -> str | None:
+        """Mail still goes, since its news matters more than its links."""
+        server = self.config.mail_server
+        if server and not is_loopback(server.host) and is_loopback(urlsplit(self.url or "").hostname or ""):
+            mend = "Change BASE_URL" if self.config.base_url else "Set the site address in Settings"
+            return f"Links in mail lead to {self.url}, which opens only on this machine. {mend}."
+        return None
 
 
 _READ = select(SettingsRow.__table__.c.document)

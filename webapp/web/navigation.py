@@ -67,6 +67,8 @@ def alerts() -> list[Alert]:
         Alert(hold.message, _link("Open Settings", "settings.index", hold.mended_at))
         for hold in gate.holds(site(), now)
     ]
+    if warning := site().link_warning:
+        found.append(Alert(warning, _link("Open Settings", "settings.index", "site")))
     if missing := status.missing_worker(now):
         found.append(Alert(missing.detail, _link("Open the task", "task.index")))
     return found
