@@ -37,6 +37,23 @@ def test_a_resend_asked_twice_is_made_once_however_much_later(office, api):
     assert copies(office.smtp) == {"zoe": 3}
 
 
+def test_a_resend_that_claims_more_resends_than_there_are_sends_nothing(office, api):
+    path = attempted(office, "zoe")
+    answer = api.post(f"{path}/resend", resends_seen=1)
+    assert (answer.status_code, answer.json["error"]) == (409, "resends_seen is 1, but the number of resends is 0.")
+    assert api.get(path).json["resends"] == []
+
+
+def test_parameters_in_the_body_are_refused_rather_than_passed_over(office, api):
+    path = attempted(office, "tempfail")
+    for body in ({"json": {"attempts_seen": 0}}, {"data": {"attempts_seen": 0}}):
+        answer = api.open("POST", f"{path}/retry", **body)
+        assert (answer.status_code, "query string" in answer.json["error"]) == (400, True)
+    assert api.open("GET", "/notifications", json={"status": "sent"}).status_code == 400
+    assert office.only()["status"] == "failed"
+    assert api.open("POST", f"{path}/retry", json={}).json["changed"]
+
+
 def test_a_cancel_asked_twice_is_made_once(office, api):
     path = attempted(office, "flaky")
     assert changes(at_once(office, lambda: api.post(f"{path}/cancel"))) == [False, True]

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 from base64 import encodebytes
 from pathlib import Path
 
@@ -108,6 +109,21 @@ def test_a_bad_or_oversized_body_is_refused_with_its_cause(api):
     ):
         answer = api.post("/records", body)
         assert (answer.status_code, cause in answer.json["error"]) == (status, True), answer.text
+
+
+@sqlite_only
+def test_a_form_upload_is_refused_as_such(api):
+    for path in ("/records", "/bounces"):
+        answer = api.post(path, {"file": (io.BytesIO(b"[]"), "sent.json")})
+        assert (answer.status_code, "form upload" in answer.json["error"]) == (400, True)
+
+
+@sqlite_only
+def test_the_first_example_in_the_manual_gets_the_answer_shown(office, api):
+    manual = (Path(__file__).parents[2] / "docs/api.md").read_text(encoding="utf-8")
+    body, shown = re.search(r"-d '(.*?)'\n```\s+```json\n(.*?)```", manual, re.S).groups()
+    office.apply(user(role="admin"))
+    assert api.post("/records", body).text == shown
 
 
 @sqlite_only

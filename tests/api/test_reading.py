@@ -40,6 +40,15 @@ def test_filters_narrow_the_list(office, api):
         assert api.listed(order="oldest", **query) == office.history(**same) != []
 
 
+def test_a_band_of_lateness_leaves_out_the_faster(office, api):
+    office.apply(*notices_to("slow"))
+    office.wait(seconds=30)
+    office.apply(*notices_to("quick"))
+    office.tick()
+    for band, name in (("under 10 seconds", "quick"), ("under a minute", "slow")):
+        assert [entry["to"] for entry in api.listed(late=band)] == [f"{name}@example.org"]
+
+
 def test_a_wrong_filter_is_refused_by_name(api):
     for name, value in (("status", "lost"), ("from", "May"), ("limit", 1001), ("cursor", "x"), ("state", "sent")):
         answer = api.get("/notifications", **{name: value})

@@ -72,13 +72,23 @@ def test_a_token_opens_no_page(api):
     assert api.client.get("/history", headers=api.headers).location.startswith("/login")
 
 
+def test_a_reply_that_quotes_internal_mail_needs_cases(office):
+    office.smtp.script("dot", "554 5.7.1 Refused: Work permit")
+    some_of_everything(office)
+    id = office.only(kind="case.created", to="ines@example.org")["id"]
+    staff, auditor = Caller(office, "staff"), Caller(office, "auditor")
+    for path in (f"/notifications/{id}", f"/notifications/{id}/why", "/notifications?to=ines"):
+        assert "Refused: Work permit" in staff.open("GET", path).text
+        answer = auditor.open("GET", path)
+        assert (answer.status_code, "Work permit" in answer.text) == (200, False)
+
+
 def test_what_is_internal_to_a_case_needs_cases(office):
     some_of_everything(office)
     api, id = Caller(office, ["history", "resend"]), office.only(kind="case.created", to="ines@example.org")["id"]
     for seen in (api.get(f"/notifications/{id}"), api.get("/notifications", to="ines")):
         assert "(hidden)" in seen.text
         assert "Work permit" not in seen.text
-    assert "Work permit" not in api.get(f"/notifications/{id}/why").text
     assert api.listed(subject="Work permit", to="ines") == []
     assert len(Caller(office, "staff").listed(subject="Work permit", to="ines")) == 1
     refused = [api.get(f"/notifications/{id}/mail.eml"), api.get("/notifications", case="permit")]

@@ -29,7 +29,15 @@ class Query(BaseModel):
             raise fields.refusal(error) from None
 
 
+def no_body() -> None:
+    """A parameter in the body must not be passed over: `attempts_seen` there would guard nothing."""
+    if request.stream.read(16).strip() not in (b"", b"{}", b"null"):  # Some clients send these for nothing.
+        raise Refused("this call takes no body; give its parameters in the query string")
+
+
 def body(most_bytes: int) -> bytes:
+    if request.mimetype == "multipart/form-data":
+        raise Refused("the body is a form upload; send the content itself, as curl's --data-binary does")
     # One more, as a body that states no length is cut at the limit without a word.
     request.max_content_length = most_bytes + 1
     if (request.content_length or 0) > most_bytes or len(data := request.get_data(cache=False)) > most_bytes:

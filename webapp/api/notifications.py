@@ -25,6 +25,7 @@ from webapp.outbox.models import Notification
 _ONE = "/notifications/<bigint:id>"
 _MISSING = {404: "There is no such notification."}
 _NOT_NOW = _MISSING | {409: "Its status does not allow this."}
+_NOT_AGAIN = _MISSING | {409: "It is still pending, or has fewer resends than `resends_seen`."}
 
 
 class WhichAttempt(Query):
@@ -36,7 +37,7 @@ class AttemptsSeen(Query):
 
 
 class ResendsSeen(Query):
-    resends_seen: Count = Field(0, description="It is resent only while it has no more resends than this.")
+    resends_seen: Count = Field(0, description="It is resent only while it has this many resends.")
 
 
 @Operation("GET", "/notifications", ("history",), Page, Listing, refusals={404: "A ref names nothing."})
@@ -90,7 +91,7 @@ def retry(actor: Actor, seen: AttemptsSeen, id: int) -> Acted:
     return _acted(mail, bool(ids))
 
 
-@Operation("POST", f"{_ONE}/resend", ("resend",), Acted, ResendsSeen, refusals=_NOT_NOW)
+@Operation("POST", f"{_ONE}/resend", ("resend",), Acted, ResendsSeen, refusals=_NOT_AGAIN)
 def resend(actor: Actor, seen: ResendsSeen, id: int) -> Acted:
     """Make a new notification from finished mail, with the current data, address and template.
 
@@ -100,6 +101,8 @@ def resend(actor: Actor, seen: ResendsSeen, id: int) -> Acted:
     with _committed():
         actions.lock(mail)
         earlier = actions.resends_of(mail)
+        if seen.resends_seen > len(earlier):  # Each repeat of such a call would send another.
+            raise Refused(f"resends_seen is {seen.resends_seen}, but the number of resends is {len(earlier)}.")
         again = actions.resend(mail, actor.name, seen.resends_seen)
     queues.dispatch([] if again in earlier else [again.id])
     return _acted(again, again not in earlier)

@@ -8,7 +8,7 @@ from flask import Blueprint, Response
 from pydantic_core import to_json
 
 from webapp.api.callers import caller
-from webapp.api.intake import Query
+from webapp.api.intake import Query, no_body
 from webapp.api.shapes import Problem
 from webapp.db import db
 from webapp.errors import Forbidden, Refused, Unknown
@@ -36,6 +36,8 @@ class Operation:
             actor = caller()
             for permission in self.needs:
                 actor.require(permission)
+            if not self.takes:
+                no_body()
             result = view(actor, self.query.read(), **path)
             return result if isinstance(result, Response) else as_json(result)
 
