@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import imports, latency, scale, stage, throughput
+from benchmarks import api, imports, latency, scale, stage, throughput
 
 PARTS = {
     "throughput": throughput.compare,
@@ -12,6 +12,7 @@ PARTS = {
     "latency": latency.measure,
     "scale": scale.measure,
     "imports": imports.measure,
+    "api": api.measure,
 }
 
 
