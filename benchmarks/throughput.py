@@ -17,16 +17,18 @@ PEER = "django-post_office"
 
 
 def compare(services, options):
+    tunings = {}
     for name, rtt_ms, pipelining, count, goal in LINKS:
         count = int(count * options.size)
         measure = partial(rate, services, rtt_ms, pipelining, count)
-        processes, batch = tune_peer(measure, count, rtt_ms)
+        # The peer never pipelines, so one tuning serves both kinds of server.
+        processes, batch = tunings[rtt_ms] = tunings.get(rtt_ms) or tune_peer(measure, count, rtt_ms)
         field = {
             PEER: partial(contenders.post_office, processes=processes, batch=batch),
             "Postbook, notices, 1 worker": contenders.postbook_notices,
             "Postbook, reminders, 1 worker": contenders.postbook_reminders,
         }
-        if not rtt_ms:
+        if pipelining and not rtt_ms:
             field["Postbook, notices, 2 workers"] = partial(contenders.postbook_notices, workers=2)
             field["Postbook, reminders, 2 workers"] = partial(contenders.postbook_reminders, workers=2)
         if pipelining:

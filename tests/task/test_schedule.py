@@ -79,6 +79,7 @@ def test_the_three_jobs_fire_by_themselves_in_each_interval(office, monkeypatch)
         wait_until(lambda: db.session.scalar(select(Task.retention_checked_at)))
         # The scheduler sets a job's next time after it has fired it, and must do so before the clock jumps.
         wait_until(lambda: [at > clock.now() for at in schedule.next_firings().values()] == [True] * 3)
+        wait_until(lambda: db.session.rollback() or run_log.latest())
         with monkeypatch.context() as lost:
             lost.setattr(queues, "dispatch", lambda *_: False)
             office.apply(*notices_to("zoe"))
