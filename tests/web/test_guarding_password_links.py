@@ -25,7 +25,7 @@ def test_the_site_address_is_changed_only_with_users(sign_in):
     def after(permissions, fields):
         page = sign_in(permissions).submit("/settings", fields)
         db.session.rollback()
-        return settings.current().site_url, "needs the users permission" in page.visible_text
+        return settings.current().site_url, "needs the users permission" in page.errors.get("site_url", "")
 
     assert after(["settings"], {"site_url": "https://other.example.org"}) == (None, True)
     assert after(["settings", "users"], {"site_url": "https://ours.example.org"}) == ("https://ours.example.org", False)

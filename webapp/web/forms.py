@@ -44,9 +44,9 @@ class Form(FlaskForm):
         """A refusal inside the block ends it, undoes it and marks the form."""
         try:
             yield
-        except Forbidden:
-            raise
         except Refused as refusal:
+            if isinstance(refusal, Forbidden) and not refusal.field:
+                raise
             db.session.rollback()
             self.refuse(refusal, names)
 
