@@ -38,6 +38,8 @@ def test_confirmed_and_waiting_registrants_hear(booked, record, kind, says):
     run(booked)
     assert [(entry["kind"], entry["to"][:3]) for entry in booked.history()] == [(kind, "zoe"), (kind, "ann")]
     assert [says in mail.text for mail in booked.smtp.received] == [True, True]
+    still_waiting = [mail.recipients for mail in booked.smtp.received if "still on the waiting list" in mail.text]
+    assert still_waiting == ([["ann@example.org"]] if kind == "event.changed" else [])
 
 
 def test_what_moves_nobody_is_not_announced(booked):

@@ -81,7 +81,8 @@ def _review_changed(mails: Sequence[Mail], site: Site) -> Check:
         if event.has_started(batch.now):
             return NOT_STARTED.stop
         stop = _common_stop(mail, event, attendee)
-        return stop or _with_old_values(batch.letter(event, attendee), known[mail.id], event)
+        waiting = attendee.status == Booking.WAITING
+        return stop or _with_old_values(batch.letter(event, attendee, waiting=waiting), known[mail.id], event)
 
     return batch.checking(check)
 
@@ -123,10 +124,11 @@ def _common_stop(mail: Mail, event: Event, attendee: Attendee) -> Stop | None:
     return _SUPERSEDED if event.announced > mail.payload["revision"] and not mail.resend_of_id else None
 
 
-_OLD = {
+_OF_A_CHANGE = {
     "old_when": "The earlier time, if that changed",
     "old_venue": "The earlier venue, if that changed",
     "reinstated": "True if the event was cancelled and now takes place after all",
+    "waiting": "True if the person is on the waiting list",
 }
-CHANGED = declare(Kind("event.changed", "Event changed", _review_changed, {None: letters.VARIABLES | _OLD}))
+CHANGED = declare(Kind("event.changed", "Event changed", _review_changed, {None: letters.VARIABLES | _OF_A_CHANGE}))
 CANCELLED = declare(Kind("event.cancelled", "Event cancelled", _review_cancelled, {None: letters.VARIABLES}))

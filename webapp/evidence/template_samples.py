@@ -26,6 +26,7 @@ _EVENT: dict[str, object] = {
     "old_venue": "Town Library",
     "from_waiting_list": False,
     "reinstated": False,
+    "waiting": False,
 }
 _CASE: dict[str, object] = {
     "title": "Residence permit",
