@@ -32,3 +32,14 @@ def test_from_the_set_up_link_through_the_admin_pages(office, page, width, schem
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     assert page.evaluate("document.activeElement.id") == "content"
+
+
+@sqlite_only
+def test_set_up_offers_the_browsers_zone_unless_one_was_chosen(office, chromium, live_site):
+    with chromium.new_context(timezone_id="Asia/Tokyo") as context:
+        page, link = context.new_page(), re.search(r"http\S+", first_admin.announcement())[0]
+        page.goto(link)
+        assert page.input_value("[name=timezone]") == "Asia/Tokyo"
+        office.settings(timezone="Europe/Berlin")
+        page.goto(link)
+        assert page.input_value("[name=timezone]") == "Europe/Berlin"

@@ -97,7 +97,8 @@ def set_up(token: str) -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.catching():
             return _enter(setup.create_admin(form, token), news="You are the first admin.")
-    return render_template("auth/setup.html", form=form)
+    zone_is_open = request.method == "GET" and "timezone" not in site().settings.model_fields_set
+    return render_template("auth/setup.html", form=form, zone_is_open=zone_is_open)
 
 
 def _holder_of(token: str) -> User:
