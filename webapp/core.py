@@ -20,7 +20,7 @@ _DECLARING = (
     "imports.uploads",
     "evidence.bulk",
     "evidence.signing",
-    "evidence.template_trial",
+    "editor.template_trial",
     "notices.trial",
     "outbox.sending.leases",
     "records.case_items",

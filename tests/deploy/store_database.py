@@ -30,8 +30,9 @@ from webapp.demo import cast, mail_server
 from webapp.demo.inbox import Inbox
 from webapp.demo.replay import replay
 from webapp.demo.script import Calendar
-from webapp.evidence import bulk, signing, template_slots, template_versions
-from webapp.evidence.template_checks import Source
+from webapp.editor import template_slots, template_versions
+from webapp.editor.template_checks import Source
+from webapp.evidence import bulk, signing
 from webapp.imports import uploads
 from webapp.imports.options import Options
 from webapp.jobs import tick

@@ -4,7 +4,7 @@ import struct
 import zlib
 
 from webapp.db import db
-from webapp.evidence import template_slots, template_versions
+from webapp.editor import template_slots, template_versions
 
 NOTICE = "/templates/notice/en"
 

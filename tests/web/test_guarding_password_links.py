@@ -15,6 +15,7 @@ def test_account_mail_is_worded_only_with_users(sign_in, name):
     url, writer, both = f"/templates/{name}/en", sign_in(["templates"]), sign_in(["templates", "users"])
     both.submit(url, {"body": "Ours: {{ link }}"}, button="Save")
     assert [url in client.visit("/templates").text for client in (writer, both)] == [False, True]
+    assert ["Revert to" in client.visit(f"{url}/0").text for client in (writer, both)] == [False, True]
 
     fields = {"csrf_token": writer.token, "subject": "S", "body": "Theirs: {{ link }}", "seen": 1, "action": "save"}
     assert [writer.post(path, data=fields).status_code for path in (url, f"{url}/0/revert")] == [403, 403]

@@ -4,9 +4,9 @@ from tests.support.browser import sqlite_only
 from tests.support.wording import saved
 from webapp import settings
 from webapp.accounts.permissions import COMMAND_LINE
-from webapp.evidence.template_preview import preview
-from webapp.evidence.template_samples import sample_values
-from webapp.evidence.template_slots import slots
+from webapp.editor.template_preview import preview
+from webapp.editor.template_samples import sample_values
+from webapp.editor.template_slots import slots
 from webapp.mail.defaults import LANGUAGES, default_source
 
 

@@ -5,7 +5,7 @@ from tests.support.cases import case, item, open_case
 from tests.support.records import booking, edit, person, user
 from tests.support.wording import NOTICE, framed, saved
 from webapp.db import db
-from webapp.evidence.template_samples import PERSONAL_LINK
+from webapp.editor.template_samples import PERSONAL_LINK
 from webapp.outbox.models import Notification
 from webapp.web.wording.editor import TEST_SENDS
 

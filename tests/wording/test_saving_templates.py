@@ -5,8 +5,8 @@ from tests.support.records import notices_to
 from tests.support.web import audited
 from tests.support.wording import NOTICE, saved
 from webapp import settings
-from webapp.evidence import template_slots, template_versions
-from webapp.evidence.template_checks import Source
+from webapp.editor import template_slots, template_versions
+from webapp.editor.template_checks import Source
 
 
 def save(client, body, page=NOTICE, **fields):

@@ -6,10 +6,10 @@ from flask.typing import ResponseReturnValue
 from webapp import records
 from webapp.accounts.throttle import Limit
 from webapp.db import db
+from webapp.editor import template_preview, template_trial
+from webapp.editor import template_versions as versions
+from webapp.editor.template_slots import Slot
 from webapp.errors import Refused
-from webapp.evidence import template_preview, template_trial
-from webapp.evidence import template_versions as versions
-from webapp.evidence.template_slots import Slot
 from webapp.mail.filters import FILTERS
 from webapp.web.access import actor, signed_in_user
 from webapp.web.display import site

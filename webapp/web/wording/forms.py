@@ -2,7 +2,7 @@ from flask_wtf.file import FileField, FileRequired
 from wtforms import IntegerField, SelectChoice, SelectField, StringField, TextAreaField
 from wtforms.widgets import HiddenInput
 
-from webapp.evidence.template_checks import Source
+from webapp.editor.template_checks import Source
 from webapp.outbox.models import Notification
 from webapp.web.forms import Form
 

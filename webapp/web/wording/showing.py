@@ -4,11 +4,11 @@ from typing import Any
 
 from flask import Response, abort, make_response, render_template
 
+from webapp.editor import template_slots
+from webapp.editor.template_checks import Source
+from webapp.editor.template_preview import preview
+from webapp.editor.template_slots import Slot
 from webapp.errors import Refused
-from webapp.evidence import template_slots
-from webapp.evidence.template_checks import Source
-from webapp.evidence.template_preview import preview
-from webapp.evidence.template_slots import Slot
 from webapp.web.access import actor
 from webapp.web.display import site
 from webapp.web.headers import POLICY

@@ -4,10 +4,10 @@ from flask import abort, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
 from webapp.db import db
+from webapp.editor import template_versions as stored
+from webapp.editor.template_checks import Source
+from webapp.editor.template_slots import Slot
 from webapp.errors import Refused
-from webapp.evidence import template_versions as stored
-from webapp.evidence.template_checks import Source
-from webapp.evidence.template_slots import Slot
 from webapp.outbox.wording import TemplateVersion
 from webapp.web.access import actor
 from webapp.web.display import site

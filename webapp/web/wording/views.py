@@ -3,8 +3,8 @@ from flask.typing import ResponseReturnValue, RouteCallable
 from sqlalchemy import select
 
 from webapp.db import db
-from webapp.evidence import template_versions
-from webapp.evidence.template_slots import Slot, slots
+from webapp.editor import template_versions
+from webapp.editor.template_slots import Slot, slots
 from webapp.mail.defaults import LANGUAGES
 from webapp.outbox import logo
 from webapp.outbox.wording import Logo, language_for
@@ -29,8 +29,8 @@ for _rule, _view, _methods in _ROUTES:
 
 
 @blueprint.context_processor
-def _languages() -> dict[str, object]:
-    return {"languages": LANGUAGES}
+def _shared() -> dict[str, object]:
+    return {"languages": LANGUAGES, "may_edit": may_edit}
 
 
 @blueprint.get("")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from webapp.accounts.models import User
 from webapp.db import db
-from webapp.evidence.template_checks import Source, checked
-from webapp.evidence.template_samples import sample_values
-from webapp.evidence.template_slots import Slot, find
+from webapp.editor.template_checks import Source, checked
+from webapp.editor.template_samples import sample_values
+from webapp.editor.template_slots import Slot, find
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, Unsaved, declare
 from webapp.settings import Site

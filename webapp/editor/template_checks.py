@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 from webapp.accounts import password_links
 from webapp.cases import rules
+from webapp.editor.template_samples import PERSONAL_LINK, sample_values
+from webapp.editor.template_slots import Slot
 from webapp.errors import Refused
-from webapp.evidence.template_samples import PERSONAL_LINK, sample_values
-from webapp.evidence.template_slots import Slot
 from webapp.mail.template import Look, MailTemplate, TemplateProblem
 from webapp.settings import Site
 

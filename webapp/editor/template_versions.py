@@ -8,9 +8,9 @@ from sqlalchemy import Select, func, select, tuple_
 from webapp import audit, clock
 from webapp.db import db
 from webapp.db.bulk import insert_new
+from webapp.editor.template_checks import Source, checked
+from webapp.editor.template_slots import Slot
 from webapp.errors import Refused
-from webapp.evidence.template_checks import Source, checked
-from webapp.evidence.template_slots import Slot
 from webapp.outbox.wording import TemplateVersion, built_in, source_in_force
 from webapp.settings import Site
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from webapp import clock
-from webapp.evidence.template_slots import Slot
+from webapp.editor.template_slots import Slot
 from webapp.mail.dates import format_day, format_when
 from webapp.settings import Site
 

@@ -7,10 +7,10 @@ from sqlalchemy import ColumnElement, false, func, select
 
 from webapp.accounts.permissions import Actor
 from webapp.db import db
+from webapp.editor.template_checks import Source, checked
+from webapp.editor.template_samples import PERSONAL_LINK, sample_values
+from webapp.editor.template_slots import Slot
 from webapp.evidence import visibility
-from webapp.evidence.template_checks import Source, checked
-from webapp.evidence.template_samples import PERSONAL_LINK, sample_values
-from webapp.evidence.template_slots import Slot
 from webapp.mail.template import Rendered
 from webapp.outbox import checks
 from webapp.outbox.catalogue import FINISHED
