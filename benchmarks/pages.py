@@ -10,7 +10,7 @@ from webapp.outbox.models import Notification
 
 GOAL_MS = 100
 OTHER_PATHS = (
-    *("/events", "/events?q=clinic", "/events/900", "/events/1990", "/events/900/edit", "/venues", "/reminders"),
+    *("/events", "/events?q=clinic", "/events/90", "/events/90/edit", "/venues", "/reminders"),
     *(
         "/people",
         "/people?q=müller",
@@ -21,11 +21,18 @@ OTHER_PATHS = (
         "/cases/77",
     ),
     *("/task", "/settings", "/audit", "/suppressions", "/users", "/imports", "/templates", "/templates/notice/en"),
-    *("/why", "/why/events/900/people/4711", "/why/cases/77", "/why/retention", "/healthz"),
+    *(
+        "/why",
+        "/why/events/90/people/4711",
+        "/why/cases/77",
+        "/why/retention",
+        "/evidence?about=event:90",
+        "/healthz",
+    ),
 )
 API_PATHS = (
     *("/api/v1/notifications", "/api/v1/notifications?status=failed", "/api/v1/notifications/50000", "/api/v1/task"),
-    "/api/v1/why/event?event=e900&person=p4711",
+    "/api/v1/why/event?event=e90&person=p4711",
 )
 
 
@@ -40,7 +47,7 @@ def mail_paths():
         *(f"kind={kind}" for kind in ("event.reminder", "event.cancelled", "case.overdue", "notice&status=failed")),
         *(f"to={word}" for word in ("member4711@", "member47", "ZOË", "example", "nobody-here", "zoë&status=failed")),
         *(f"subject={word}" for word in ("reminder", "clinic+15", "day+5", "permit+777", "nothing-like-it")),
-        *("recipient=person:4711", "topic=event:900", "topic=event:900&status=sent", "cause=mailbox+full"),
+        *("recipient=person:4711", "topic=event:90", "topic=event:90&status=sent", "cause=mailbox+full"),
         *(f"from={day(first)}&until={day(last)}" for first, last in ((0, 0), (400, 400), (400, 370), (700, 30))),
         *(f"until={day(700)}", f"until={day(900)}", f"from={day(-1)}", f"from={day(6)}&late=an+hour+or+more"),
         *(f"status=scheduled&from={day(-2)}&until={day(-2)}", f"kind=notice&status=sent&until={day(300)}"),
@@ -50,14 +57,14 @@ def mail_paths():
     return ["/", "/history", "/history/50000", *(f"/history?{query}" for query in lists), *searches]
 
 
-def measure(client, token, more_paths=()):
+def measure(client, token, more_paths, times):
     """Prints the slowest, and every miss."""
     timings = {}
     for path in (*mail_paths(), *OTHER_PATHS, *more_paths, *API_PATHS):
         headers = {"Authorization": f"Bearer {token}"} if path in API_PATHS else {}
-        timings[path], page = _p95(client, path, headers)
+        timings[path], page = _p95(client, path, headers, times)
         if path.startswith("/history") and 'rel="next"' in page:
-            timings[f"{path} (last page)"], _ = _p95(client, _last_page(client.application, path), headers)
+            timings[f"{path} (last page)"], _ = _p95(client, _last_page(client.application, path), headers, times)
     slowest = sorted(timings.items(), key=lambda item: -item[1])
     misses = sum(milliseconds >= GOAL_MS for milliseconds in timings.values())
     middle = slowest[len(slowest) // 2][1]
@@ -68,7 +75,7 @@ def measure(client, token, more_paths=()):
         print(f"  {milliseconds:6.0f} ms  {path}", flush=True)
 
 
-def _p95(client, path, headers, times=20):
+def _p95(client, path, headers, times):
     seconds = []
     for _ in range(times):
         began = time.perf_counter()

@@ -5,10 +5,12 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from contextvars import Context
 from datetime import timedelta
 from statistics import median
 
 from flask import current_app
+from flask.testing import FlaskClient
 from sqlalchemy import func, select
 
 from benchmarks import latency, million, pages, sink, work
@@ -32,9 +34,10 @@ def measure(services, options):
             event_id = _large_event(site, crowd)
             client = Client(current_app._get_current_object())
             client.submit("/login", {"email": add_user().email, "password": PASSWORD})
-            pages.measure(client, _token(site), [f"/events/{event_id}"])
+            events = [f"/events/{event_id}", f"/events/{event_id - 10}"]
+            pages.measure(client, _token(site), events, times=20 if options.size >= 1 else 2)
             idle_run()
-            export(client)
+            Context().run(export, client)
             moved_event(site, server, client, event_id, crowd)
             purge(site, server)
 
@@ -52,7 +55,7 @@ def idle_run():
 
 def export(client):
     began, lines, memory = time.perf_counter(), 0, []
-    with client.get("/history/export.csv", buffered=False) as answer:
+    with FlaskClient.open(client, "/history/export.csv") as answer:  # Unbuffered, unlike its own `get`.
         for piece in answer.iter_encoded():
             lines += piece.count(b"\n")
             memory.append(megabytes(os.getpid(), "VmRSS"))
@@ -103,7 +106,7 @@ def _large_event(site, crowd):
 
 def _token(site):
     command = [sys.executable, "-m", "webapp", "token", "create", "benchmark", "--role", "admin"]
-    return subprocess.check_output(command, env=os.environ | site.env, text=True).split()[-1]
+    return subprocess.check_output(command, env=os.environ | site.env, text=True, stderr=subprocess.DEVNULL).split()[-1]
 
 
 def _scalar(query):
