@@ -3,8 +3,8 @@
 import os
 import secrets
 import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -19,6 +19,7 @@ from webapp.errors import Refused
 from webapp.mail.server import MailServer
 
 DEPLOYMENT_VARIABLES = ("DATABASE_URL", "REDIS_URL", "SECRET_KEY")
+_SERVED_URL = "served-url"
 # It does not quote the URL: when that is malformed, any part of it may be the password.
 _UNREADABLE = "the host or port cannot be read. Write @ / ? # in a password as %40 %2F %3F %23."
 
@@ -48,6 +49,7 @@ class Config:
             smtp_connections=_number(env, "SMTP_CONNECTIONS", default=3, most=1000),
             mail_from=fields.checked("MAIL_FROM", fields.Sender, env.get("MAIL_FROM")),
             base_url=fields.checked("BASE_URL", fields.SiteAddress, env.get("BASE_URL")),
+            own_url=_served_url(home),
             port=port_from(env),
             # On Heroku, which sets DYNO, every request comes through its one router.
             trusted_proxies=_number(env, "TRUSTED_PROXIES", default=int("DYNO" in env), least=0, most=10),
@@ -133,6 +135,22 @@ def _made(home: Path) -> Path:
     except OSError as error:
         raise Refused(f"cannot use the folder {home}: {error.strerror}", field="POSTBOOK_HOME") from error
     return home
+
+
+@contextmanager
+def serving_at(home: Path, url: str | None) -> Iterator[None]:
+    """Lets the commands that run beside `serve` know its address, so that they judge and write mail as it does."""
+    (path := _made(home) / _SERVED_URL).write_text(url or "", encoding="utf-8")
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _served_url(home: Path) -> str | None:
+    with suppress(OSError):
+        return (home / _SERVED_URL).read_text(encoding="utf-8") or None
+    return None
 
 
 def _generated_secret(home: Path) -> str:

@@ -10,6 +10,7 @@ from tests.support.programs import ROOT, bare, postbook
 from tests.support.records import lines, notice, notices_to, person
 from tests.support.services import free_port
 from tests.support.smtp import SmtpServer
+from webapp.config import Config
 
 
 @contextmanager
@@ -34,6 +35,16 @@ def test_serve_sends_what_another_process_queued_and_ends_on_sigterm(fresh):
         assert serve.returncode == 0
     assert " sent " in postbook(fresh, "history").stdout
     assert Path(fresh["POSTBOOK_HOME"], "postbook.sqlite3").stat().st_mode & 0o077 == 0
+
+
+def test_other_commands_know_the_address_of_serve_while_it_runs(fresh):
+    home = {"POSTBOOK_HOME": fresh["POSTBOOK_HOME"]}
+    with process(fresh, "serve", "--port", str(port := free_port())) as serve:
+        assert any("Postbook is running" in line for line in serve.stdout)
+        assert Config.from_env(home).own_url == f"http://127.0.0.1:{port}"
+        serve.send_signal(signal.SIGTERM)
+        serve.communicate(timeout=25)
+    assert Config.from_env(home).own_url is None
 
 
 def test_a_closed_pipe_ends_a_command_quietly(fresh):

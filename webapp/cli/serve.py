@@ -11,7 +11,7 @@ from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 from webapp import core, settings
 from webapp.accounts import first_admin
 from webapp.cli.context import log_progress, on_stop_signal
-from webapp.config import Config
+from webapp.config import Config, serving_at
 from webapp.db import schema
 from webapp.errors import Refused
 from webapp.jobs import queues
@@ -29,7 +29,7 @@ port_option = click.option("--port", type=click.IntRange(1, 65535), help="Defaul
 @port_option
 def command(host: str, port: int | None) -> None:
     """Migrate, then run the site, a worker and the scheduler together."""
-    serve(prepare(Config.from_env(), host, port), host)
+    serve(prepare(replace(Config.from_env(), own_url=None), host, port), host)
 
 
 def own_url(host: str, port: int) -> str | None:
@@ -55,14 +55,19 @@ def serve(app: Flask, host: str) -> None:
     on_stop_signal(stop.set)
     worker.start()
     threading.Thread(target=server.run, name="web", daemon=True).start()
+    with serving_at(config.home, config.own_url):
+        _greet(app, config)
+        stop.wait()
+    worker.stop()
+
+
+def _greet(app: Flask, config: Config) -> None:
     click.echo(f"Postbook is running at {config.base_url or config.own_url or f'port {config.port}'}")
     with app.app_context():
         if warning := settings.site().link_warning:
             click.echo(warning, err=True)
         if invitation := first_admin.announcement():
             click.echo(invitation)
-    stop.wait()
-    worker.stop()
 
 
 def _listen(app: Flask, host: str, port: int) -> BaseWSGIServer | MultiSocketServer:
