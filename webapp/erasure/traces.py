@@ -18,6 +18,8 @@ from webapp.outbox.models import Notification
 from webapp.people.models import Person, person_key
 
 _N = Notification
+# The range lets the index serve. It is of letters alone, since a collation may pass over the colon.
+_TO_A_CONTACT = _N.recipient.between("contact", "d") & _N.recipient.startswith("contact:")
 
 
 class Traces:
@@ -72,7 +74,7 @@ class Traces:
 
     @property
     def their_mail(self) -> ColumnElement[bool]:
-        as_contact = _N.recipient.startswith("contact:") & self.is_their_address(_N.to_address, self.own_addresses)
+        as_contact = _TO_A_CONTACT & self.is_their_address(_N.to_address, self.own_addresses)
         return or_(_N.recipient == self.key, as_contact)
 
     @property
