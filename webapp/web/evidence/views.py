@@ -19,6 +19,7 @@ from webapp.web.evidence import bundles
 from webapp.web.evidence.places import link_to
 from webapp.web.intake import id_arg
 from webapp.web.paging import paginate
+from webapp.web.people import listing as people
 
 blueprint = Blueprint("evidence", __name__)
 blueprint.add_app_template_global(link_to)
@@ -33,8 +34,7 @@ def pick() -> ResponseReturnValue:
     if person_id and event_id:
         return redirect(url_for(".why_event", event_id=event_id, person_id=person_id))
     if not person_id:
-        people = select(Person).where(contains(text, Person.name, Person.email, Person.ref))
-        found = paginate(people, Person.name, Person.id, descending=False, per_page=15) if text else None
+        found = people.page_of(text, per_page=15) if text else None
         return render_template("evidence/pick_person.html", page=found)
     person = db.get_or_404(Person, person_id)
     theirs = (Registration.event_id == Event.id) & (Registration.person_id == person.id)

@@ -8,7 +8,6 @@ from sqlalchemy.orm import joinedload
 from webapp import erasure
 from webapp.cases.models import Case
 from webapp.db import db
-from webapp.db.search import contains
 from webapp.events.models import Registration
 from webapp.mail.defaults import LANGUAGES
 from webapp.notices.models import Notice
@@ -21,6 +20,7 @@ from webapp.web.access import actor, needs
 from webapp.web.forms import save
 from webapp.web.paging import paginate
 from webapp.web.people.forms import NoticeForm, PersonForm
+from webapp.web.people.listing import page_of
 
 blueprint = Blueprint("people", __name__, url_prefix="/people")
 _manages_people = needs("events", "cases")
@@ -29,8 +29,7 @@ _manages_people = needs("events", "cases")
 @blueprint.get("")
 @_manages_people
 def index() -> ResponseReturnValue:
-    query = select(Person).where(contains(request.args.get("q", ""), Person.name, Person.email, Person.ref))
-    page = paginate(query, Person.name, Person.id, descending=False)
+    page = page_of(request.args.get("q", ""))
     blocked = blocks.find(person.email for person in page if person.email)
     return render_template("people/index.html", page=page, blocked=blocked)
 

@@ -1,0 +1,14 @@
+"""The list of people."""
+
+from sqlalchemy import select
+
+from webapp.db.search import contains
+from webapp.people.models import Person
+from webapp.web.paging import PER_PAGE, Page, paginate
+
+
+def page_of(text: str, per_page: int = PER_PAGE) -> Page:
+    query = select(Person).where(contains(text, Person.name, Person.email, Person.ref))
+    # `|| ''` keeps a search off the index of names: reading everybody in that order takes five times as long.
+    name = Person.name + "" if text.strip() else Person.name
+    return paginate(query, name, Person.id, descending=False, per_page=per_page)
