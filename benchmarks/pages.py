@@ -15,6 +15,7 @@ OTHER_PATHS = (
         "/people",
         "/people?q=müller",
         "/people?q=nobody-here",
+        "/people?q=иван",
         "/people/4711",
         "/cases",
         "/cases?q=nothing",
@@ -41,7 +42,9 @@ def mail_paths():
         return (clock.now() - timedelta(days=back)).date()
 
     statuses = "sent scheduled queued failed cancelled pending retrying unresolved unconfirmed bounced"
-    words = "member4711@example.com zoë müller example.org nobody-here ñandú e1500 reminder clinic+15 permit e"
+    words = (
+        "member4711@example.com zoë müller example.org nobody-here ñandú иван 王伟 e1500 reminder clinic+15 permit e"
+    )
     lists = [
         *(f"status={status}" for status in statuses.split()),
         *(f"kind={kind}" for kind in ("event.reminder", "event.cancelled", "case.overdue", "notice&status=failed")),
@@ -51,7 +54,7 @@ def mail_paths():
         *(f"from={day(first)}&until={day(last)}" for first, last in ((0, 0), (400, 400), (400, 370), (700, 30))),
         *(f"until={day(700)}", f"until={day(900)}", f"from={day(-1)}", f"from={day(6)}&late=an+hour+or+more"),
         *(f"status=scheduled&from={day(-2)}&until={day(-2)}", f"kind=notice&status=sent&until={day(300)}"),
-        "kind=event.reminder&to=müller&status=cancelled",
+        *("kind=event.reminder&to=müller&status=cancelled", "kind=notice&to=zoë", "kind=notice&subject=reminder"),
     ]
     searches = (f"/search?q={word}" for word in words.split())
     return ["/", "/history", "/history/50000", *(f"/history?{query}" for query in lists), *searches]

@@ -64,6 +64,15 @@ def _tables() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_catalogue_mark")),
     )
     op.create_table(
+        "catalogue_shelves",
+        sa.Column("field", sa.Text(), nullable=False),
+        sa.Column("stem", sa.Text(), nullable=False),
+        sa.Column("endings", sa.Text(), nullable=False),
+        sa.Column("words", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("field", "stem", name=op.f("pk_catalogue_shelves")),
+        postgresql_with={"toast_tuple_target": 8160},
+    )
+    op.create_table(
         "chores",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -202,6 +211,8 @@ def _tables() -> None:
         sqlite_where=sa.text("resend_of_id IS NOT NULL"),
         postgresql_where=sa.text("resend_of_id IS NOT NULL"),
     )
+    op.create_index(op.f("ix_notifications_status_id"), "notifications", ["status", "id"], unique=False)
+    # After the index of all statuses: SQLite rates the two alike, and then takes the later one.
     op.create_index(
         "ix_notifications_retrying",
         "notifications",
@@ -218,7 +229,6 @@ def _tables() -> None:
         sqlite_where=sa.text("finished_at IS NOT NULL AND copy_of_id IS NULL"),
         postgresql_where=sa.text("finished_at IS NOT NULL AND copy_of_id IS NULL"),
     )
-    op.create_index(op.f("ix_notifications_status_id"), "notifications", ["status", "id"], unique=False)
     op.create_index(
         op.f("ix_notifications_topic_id"),
         "notifications",

@@ -4,7 +4,7 @@ import random
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, text
 
 from tests.support.office import TODAY
 from tests.support.records import notice, notices_to, person
@@ -13,8 +13,8 @@ from webapp.accounts.permissions import Actor
 from webapp.db import db
 from webapp.db.bulk import insert_many
 from webapp.evidence import filters, lookup
-from webapp.outbox import catalogue
-from webapp.outbox.models import Notification
+from webapp.outbox import catalogue, shelves
+from webapp.outbox.models import AWAITS_RETRY, Notification
 
 READER = Actor("reader", frozenset(["history"]))
 CHOICES = {
@@ -62,11 +62,20 @@ def words():
     return " ".join(db.session.scalars(select(catalogue.Phrase.text)))
 
 
-@pytest.mark.parametrize(("most", "phrases"), [(10_000, 400), (20, 400), (20, 3)])
+def kept(*some):
+    """Whether each word is in the catalogue. Its shelves must agree."""
+    found = [word in words() for word in some]
+    shelved = " ".join(db.session.scalars(select(shelves.Shelf.words)))
+    assert [word.lower() in shelved for word in some] == found
+    return found
+
+
+@pytest.mark.parametrize(("most", "phrases"), [(10_000, 400), (20, 400), (20, 3), (200, 1)])
 def test_every_route_finds_the_same(office, monkeypatch, most, phrases):
     chance = random.Random(most + phrases)
     monkeypatch.setattr(lookup, "MOST", most)
     monkeypatch.setattr(lookup, "MOST_PHRASES", phrases)
+    monkeypatch.setattr(shelves, "MOST", phrases)
     monkeypatch.setattr(catalogue, "STEP", 30)
     insert_many(Notification, [some_mail(chance) for _ in range(250)])
     db.session.commit()
@@ -78,9 +87,9 @@ def test_every_route_finds_the_same(office, monkeypatch, most, phrases):
         found, truth = lookup.find(chosen, READER), ids(chosen.conditions(READER))
         assert ids(found.conditions) == truth, chosen
         assert found.count < len(truth) if found.more else found.count == len(truth), chosen
-    for text in CHOICES["to"] + CHOICES["subject"]:
-        either = [ids(filters.Filter(**{name: text}).conditions(READER)) for name in ("to", "subject")]
-        assert lookup.newest(text, READER, 3) == sorted({*either[0], *either[1]}, reverse=True)[:3], text
+    for word in CHOICES["to"] + CHOICES["subject"]:
+        either = [ids(filters.Filter(**{name: word}).conditions(READER)) for name in ("to", "subject")]
+        assert lookup.newest(word, READER, 3) == sorted({*either[0], *either[1]}, reverse=True)[:3], word
 
 
 @pytest.fixture
@@ -93,21 +102,57 @@ def catalogued(office, monkeypatch):
     office.drain()
     office.wait(hours=2)
     office.tick()
-    assert all(word in words() for word in ("zoe@", "Overdraft", "amir@", "Parking"))
+    assert all(kept("zoe@", "Overdraft", "amir@", "Parking"))
 
 
 def test_a_purge_takes_the_words_of_its_mail(office, catalogued):
     office.settings(retention_days=1)
     office.tick()
-    assert [word in words() for word in ("zoe@", "Overdraft", "amir@", "Parking")] == [False, False, True, True]
+    assert kept("zoe@", "Overdraft", "amir@", "Parking") == [False, False, True, True]
 
 
-def test_an_erasure_takes_the_words_of_its_mail(office, catalogued):
+def erase_zoe():
     hers = Notification.to_address == "zoe@example.org"
     with catalogue.erasing(hers):
         db.session.execute(delete(Notification).where(hers))
     db.session.commit()
-    assert [word in words() for word in ("zoe@", "Overdraft", "amir@", "Parking")] == [False, False, True, True]
+
+
+def test_an_erasure_takes_the_words_of_its_mail(office, catalogued):
+    erase_zoe()
+    assert kept("zoe@", "Overdraft", "amir@", "Parking") == [False, False, True, True]
+
+
+def test_an_erasure_takes_the_words_while_the_catalogue_starts_again(office, catalogued):
+    catalogue.catch_up(clock.now() - timedelta(days=3))
+    assert catalogue.mark() is None
+    erase_zoe()
+    assert kept("zoe@", "Overdraft") == [False, False]
+    catalogue.catch_up(clock.now())
+    assert kept("zoe@", "Overdraft", "amir@", "Parking") == [False, False, True, True]
+
+
+def test_a_word_is_found_in_the_catalogue_wherever_the_mail_has_it(office, monkeypatch):
+    """Each step adds a neighbour to a shelf, or a new name to somebody who is on it."""
+    monkeypatch.setattr(catalogue, "STEP", 1)
+    names = ["Иван", "ΟΔΥΣΣΕΑΣ", "Straße", "İpek", "Işık", "王伟", "Zoë", "a\\b 100%"]
+    for number, name in enumerate(names):
+        at = TODAY - timedelta(days=20 - number)
+        mail = {"recipient": f"person:{10 + number // 2}", "to_name": name, "status": "sent", "finished_at": at}
+        insert_many(Notification, [some_mail(random.Random(1)) | mail | {"next_attempt_at": None}])
+    db.session.commit()
+    catalogue.catch_up(clock.now())
+    for name in names:
+        assert ids(lookup.find(filters.Filter(to=name), READER).conditions), name
+        for word in (name.lower(), name.upper(), name[:3], name[:3].lower(), name[1:].upper()):
+            chosen = filters.Filter(to=word)
+            assert ids(lookup.find(chosen, READER).conditions) == ids(chosen.conditions(READER)), word
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_sqlite_finds_the_retries_without_reading_all_failed_mail(office):
+    plan = db.session.execute(text(f"EXPLAIN QUERY PLAN SELECT id FROM notifications WHERE {AWAITS_RETRY} ORDER BY id"))
+    assert "ix_notifications_retrying" in plan.one().detail
 
 
 def test_mail_is_found_after_the_clock_was_put_back(office, catalogued):

@@ -68,6 +68,7 @@ def busy_life(office, monkeypatch):
 
 def test_nothing_of_them_is_left_and_nothing_of_others_is_lost(office, sign_in, busy_life):
     assert {"stored_messages.compressed", "case_entries.detail", "cases.contact_email", "catalogue.text"} <= places()
+    assert "catalogue_shelves.words" in places()
     others_mail = office.history(to="max@example.org")
     client = sign_in("staff")
     assert "The person is erased" in erase(office, client).visible_text

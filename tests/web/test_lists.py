@@ -2,12 +2,13 @@ import pytest
 from sqlalchemy import select
 
 from tests.support.office import TODAY
+from tests.support.records import person
 from tests.support.web import add_user
 from webapp import audit
 from webapp.accounts.models import User
 from webapp.audit import AuditEntry
 from webapp.db import db
-from webapp.db.search import contains
+from webapp.db.search import contains, folded
 from webapp.web.paging import paginate
 
 
@@ -52,3 +53,28 @@ def test_a_search_ignores_case_and_has_no_wildcards(office, text, found):
     for name in ("Zoë", "Ärzte [*]", "100%", "a_b"):
         add_user(name=name)
     assert db.session.scalars(select(User.name).where(contains(text, User.name))).one_or_none() == found
+
+
+def test_a_search_finds_every_part_in_any_alphabet(office):
+    names = ["Иван Петров", "ИВА", "Ελένη", "王伟", "Łucja É", "Müller", "Miller", "a/b", "a\\b", "ab", "é_%/1", "12-3"]
+    for name in names:
+        add_user(name=name)
+    parts = {name[start : start + size] for name in names for start in range(len(name)) for size in (1, 2, 3, 9)}
+    for text in {form.strip() for part in parts for form in (part.lower(), part.upper())}:
+        found = db.session.scalars(select(User.name).where(contains(text, User.name)).order_by(User.id)).all()
+        assert found == [name for name in names if text.lower() in name.lower()], text
+
+
+def test_every_case_of_a_letter_is_folded_alike():
+    for letter in map(chr, range(0x10000)):
+        assert folded(letter) == folded(letter.lower()) == folded(letter.upper())
+    assert folded("İ") == folded("i")
+
+
+def test_the_people_who_match_are_paged_by_name(office, sign_in):
+    office.apply(*(person(f"p{number}", name=f"{('Lee', 'Ito')[number % 2]} {999 - number}") for number in range(120)))
+    client = sign_in()
+    first = client.get("/people?q=LEE")
+    pages = (first, client.get(first.soup.select_one("[rel=next]")["href"]))
+    names = [link.text for page in pages for link in page.soup.select("td:first-child a")]
+    assert names == [f"Lee {number}" for number in range(881, 1000, 2)]

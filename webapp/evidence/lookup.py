@@ -8,15 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, and_, case, desc, false, func, or_, select, true, union_all
+from sqlalchemy import ColumnElement, Select, and_, case, desc, false, func, select, true, union_all
 
 from webapp.accounts.permissions import Actor
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among
-from webapp.db.search import contains
 from webapp.evidence.filters import STATUSES, Condition, Filter
 from webapp.outbox import catalogue
-from webapp.outbox.catalogue import FINISHED, FINISHED_STATUSES, Phrase
+from webapp.outbox.catalogue import FINISHED, FINISHED_STATUSES, Phrase, phrases_with
 from webapp.outbox.models import AWAITS_RETRY, Note, Notification, Status
 
 _N = Notification
@@ -47,9 +46,35 @@ class _Route(NamedTuple):
 
 
 def find(chosen: Filter, actor: Actor) -> Found:
-    matches = _opaque(chosen, actor)
-    if db.engine.name == "postgresql":  # A bitmap scan reads every match before it gives the first.
-        db.session.execute(select(func.set_config("enable_bitmapscan", "off", True)))
+    # A bitmap scan or a sort reads every match before it gives the first, and a sort lets another index be taken.
+    # A sort that cannot be avoided then looks so dear that it would be compiled.
+    _tell_postgresql(enable_bitmapscan="off", enable_sort="off", jit="off")
+    found = _by_best_route(chosen, _opaque(actor, chosen))
+    _tell_postgresql(enable_sort="on")
+    return found
+
+
+def newest(text: str, actor: Actor, most: int) -> list[int]:
+    """The newest mail with the text in its name, address or subject. It counts nothing, so a common word is cheap."""
+    choices = {"to": Filter(to=text), "subject": Filter(subject=text)}
+    either = _opaque(actor, *choices.values())
+    pending = (select(read.where(either).limit(most).subquery()) for read in _pending(Filter()))
+    ids = _highest([_recent().where(either).order_by(None), *pending], most)
+    last_catalogued = catalogue.last_id()
+    for field, chosen in choices.items():
+        floor = ids[-1] if len(ids) == most else 0
+        if floor < last_catalogued:
+            ids = sorted({*ids, *_newest_catalogued(field, chosen, actor, floor, most)}, reverse=True)[:most]
+    return ids
+
+
+def _tell_postgresql(**settings: str) -> None:
+    """Until the transaction ends."""
+    if db.engine.name == "postgresql":
+        db.session.execute(select(*(func.set_config(name, value, True) for name, value in settings.items())))
+
+
+def _by_best_route(chosen: Filter, matches: Condition) -> Found:
     routes = list(_routes(chosen)) or [_Route([select(_N.id).order_by(_N.id.desc())])]
     for route in sorted(routes, key=_cost) if len(routes) > 1 else routes:
         most = MOST if route.whole else MOST // 10
@@ -62,34 +87,34 @@ def find(chosen: Filter, actor: Actor) -> Found:
             return Found([matches, *_bounds(chosen, matches)], most, more=True)
         if route.whole:
             return Found([among(_N.id, sorted(ids))], len(ids), more=False)
+        if len(ids) > (some := MOST // 50):  # Enough for a page to fill soon, and the routes that are left are long.
+            return Found([matches, *_bounds(chosen, matches)], some, more=True)
     count = _count([select(_N.id).where(matches)], MOST)
     return Found([matches], min(count, MOST), more=count > MOST)
 
 
-def newest(text: str, actor: Actor, most: int) -> list[int]:
-    """The newest mail with the text in its name, address or subject. It counts nothing, so a common word is cheap."""
-    choices = {"to": Filter(to=text), "subject": Filter(subject=text)}
-    reads, unread = [_recent()], {}
-    for field in choices:
-        query = _PLACES.where(_phrases(field, text)).order_by(Phrase.last_id.desc())
-        phrases = db.session.execute(query.limit(most + 1)).all()
-        reads += _reads_of(field, phrases[:most])
-        unread[field] = phrases[most].last_id if phrases[most:] else 0
-    either = or_(*(_opaque(chosen, actor) for chosen in choices.values()))
-    pending = (select(read.where(either).limit(most).subquery()) for read in _pending(Filter()))
-    found = union_all(*(read.where(either).order_by(None) for read in reads), *pending).subquery().c.id
-    ids = list(db.session.scalars(select(_unindexed(found).label("id")).distinct().order_by(desc("id")).limit(most)))
-    for field, chosen in choices.items():
-        # The newest phrases may stand for mail that is hidden or gone.
-        if unread[field] > (ids[most - 1] if len(ids) >= most else 0):
-            rest = select(_N.id).where(*find(chosen, actor).conditions).order_by(_N.id.desc()).limit(most)
-            ids = sorted({*ids, *db.session.scalars(rest)}, reverse=True)
-    return ids[:most]
+def _newest_catalogued(field: str, chosen: Filter, actor: Actor, floor: int, most: int) -> list[int]:
+    """Ids up to the floor may be left out."""
+    query = _PLACES.where(Phrase.last_id > floor, phrases_with(field, getattr(chosen, field)))
+    if not (phrases := db.session.execute(query.order_by(Phrase.last_id.desc()).limit(most + 1)).all()):
+        return []
+    matches = _opaque(actor, chosen)
+    ids = _highest([read.where(matches).order_by(None) for read in _reads_of(field, phrases[:most])], most)
+    if len(phrases) <= most or (len(ids) == most and ids[-1] >= phrases[most].last_id):
+        return ids
+    # The newest phrases stood for mail that is hidden or gone.
+    rest = select(_N.id).where(*find(chosen, actor).conditions)
+    return list(db.session.scalars(rest.order_by(_N.id.desc()).limit(most)))
 
 
-def _opaque(chosen: Filter, actor: Actor) -> Condition:
+def _highest(reads: Sequence[Ids], most: int) -> list[int]:
+    found = _unindexed(union_all(*reads).subquery().c.id)
+    return list(db.session.scalars(select(found.label("id")).distinct().order_by(desc("id")).limit(most)))
+
+
+def _opaque(actor: Actor, *any_of: Filter) -> Condition:
     """Inside CASE, no planner can take a condition for an index of its own choosing."""
-    return case((and_(*chosen.conditions(actor)), true()), else_=false())
+    return case(*((and_(*chosen.conditions(actor)), true()) for chosen in any_of), else_=false())
 
 
 def _routes(chosen: Filter) -> Iterator[_Route]:
@@ -151,12 +176,8 @@ def _recent() -> Ids:
     return select(_N.id).where(catalogue.finished_after(catalogue.mark())).order_by(_N.status, _N.finished_at)
 
 
-def _phrases(field: str, text: str) -> Condition:
-    return and_(Phrase.field == field, contains(text, Phrase.text) | (Phrase.text == catalogue.TOO_LONG))
-
-
 def _by_phrase(field: str, text: str, shared: list[Ids]) -> _Route:
-    phrases = db.session.execute(_PLACES.where(_phrases(field, text)).limit(MOST_PHRASES + 1)).all()
+    phrases = db.session.execute(_PLACES.where(phrases_with(field, text)).limit(MOST_PHRASES + 1)).all()
     return _Route(_reads_of(field, phrases), shared, whole=len(phrases) <= MOST_PHRASES)
 
 
@@ -165,7 +186,7 @@ def _reads_of(field: str, phrases: Sequence[AnyRow]) -> list[Ids]:
     ids = {one for run in runs for one in range(run.first_id, run.last_id + 1)}
     column = catalogue.ANCHORS[field]
     anchored = select(_N.id).where(among(column, {row.anchor for row in phrases}), column.is_not(None))
-    return [anchored.order_by(column), select(_N.id).where(among(_N.id, ids))]
+    return [anchored.order_by(column)] + ([select(_N.id).where(among(_N.id, ids))] if ids else [])
 
 
 def _cost(route: _Route) -> int:
@@ -214,7 +235,7 @@ def _between(ends: Sequence[int | None]) -> Condition:
 def _catalogued(chosen: Filter) -> Sequence[int | None]:
     kinds = and_(Phrase.field == "kind", *([Phrase.text == chosen.kind] if chosen.kind else []))
     query = select(func.min(Phrase.first_id), func.max(Phrase.last_id))
-    query = query.where(_phrases("subject", chosen.subject) if chosen.subject else kinds)
+    query = query.where(phrases_with("subject", chosen.subject) if chosen.subject else kinds)
     query = query.where(Phrase.last_at >= chosen.since) if chosen.since else query
     query = query.where(Phrase.first_at < chosen.before) if chosen.before else query
     return db.session.execute(query).one()

@@ -4,7 +4,7 @@ The task writes it, so sending pays nothing for it. It only narrows a search: ma
 after its mark, is read directly, and every match is checked against the notification itself.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
@@ -12,14 +12,16 @@ from typing import Any
 from sqlalchemy import BigInteger, ColumnElement, Text, and_, case, cast, delete, func, literal, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
-from webapp.db import Base, db
+from webapp.db import AnyRow, Base, db, lock_row
 from webapp.db.bulk import among, insert_new, upsert
+from webapp.db.search import contains, sought
+from webapp.outbox import shelves
 from webapp.outbox.models import Notification, Status
+from webapp.outbox.shelves import TOO_LONG
 
 _N = Notification
 STEP = 5000  # Fewer than this are read directly fast enough.
 SETTLED = timedelta(hours=1)  # By then, the transaction that finished a mail has been committed.
-TOO_LONG = "\x01"  # Stands for a text that would not fit in an index, and so may hold anything.
 BY_ID = "ids:"
 FINISHED_STATUSES = (Status.SENT, Status.FAILED, Status.CANCELLED, Status.SKIPPED)
 FINISHED = and_(_N.finished_at.is_not(None), _N.copy_of_id.is_(None))  # What the indexes of finished mail hold.
@@ -64,8 +66,20 @@ def mark() -> datetime | None:
     return db.session.scalar(select(CatalogueMark.until))
 
 
+def last_id() -> int:
+    """No mail in the catalogue has a higher id."""
+    return db.session.scalar(select(func.max(Phrase.last_id)).where(Phrase.field == "kind")) or 0
+
+
 def finished_after(moment: datetime | None) -> ColumnElement[bool]:
     return and_(FINISHED, _N.status.in_(FINISHED_STATUSES), *([_N.finished_at > moment] if moment else []))
+
+
+def phrases_with(field: str, text: str) -> ColumnElement[bool]:
+    """Ask for the mark first, or what is catalogued in between would be missed."""
+    anchors = shelves.anchors_with(field, sought(text))
+    near = [] if anchors is None else [among(Phrase.anchor, anchors)]
+    return and_(Phrase.field == field, *near, contains(text, Phrase.text) | (Phrase.text == TOO_LONG))
 
 
 def catch_up(now: datetime, go_on: Callable[[], bool] = lambda: True) -> None:
@@ -75,7 +89,8 @@ def catch_up(now: datetime, go_on: Callable[[], bool] = lambda: True) -> None:
         db.session.commit()
     while go_on() and (end := _step_after(start, STEP)) and end <= now - SETTLED and _move_mark(start, end):
         for field in _FIELDS:
-            _add(field, finished_after(start), _N.finished_at <= end)
+            added = _add(field, finished_after(start), _N.finished_at <= end)
+            _reshelve(field, {anchor for anchor, first_at in added if not start or first_at > start})
         db.session.commit()
         start = end
     db.session.rollback()
@@ -83,25 +98,28 @@ def catch_up(now: datetime, go_on: Callable[[], bool] = lambda: True) -> None:
 
 def prune() -> None:
     """After a purge: drop the words of mail that is gone."""
+    lock_row(CatalogueMark)  # Holds off `catch_up`.
     oldest = _step_after(None, 1)
-    db.session.execute(delete(Phrase).where(*([Phrase.last_at < oldest] if oldest else [])))
+    for field in _FIELDS:
+        removal = delete(Phrase).where(Phrase.field == field, *([Phrase.last_at < oldest] if oldest else []))
+        _reshelve(field, set(db.session.scalars(removal.returning(Phrase.anchor))))
 
 
 @contextmanager
 def erasing(*conditions: ColumnElement[bool]) -> Iterator[None]:
     """Delete or blank the matching notifications inside this block, and their words leave the catalogue too."""
-    db.session.execute(update(CatalogueMark).values(until=CatalogueMark.until))  # Holds off `catch_up`.
+    lock_row(CatalogueMark)  # Holds off `catch_up`.
     touched = {field: set(db.session.scalars(select(_FIELDS[field][0]).where(*conditions))) for field in ANCHORS}
     yield
     db.session.flush()
-    if not (until := mark()):
-        return
+    until = mark()
     for field, anchors in touched.items():
         db.session.execute(delete(Phrase).where(Phrase.field == field, among(Phrase.anchor, anchors)))
         runs = [int(anchor.removeprefix(BY_ID)) * 64 for anchor in anchors if anchor.startswith(BY_ID)]
         near = and_(among(_N.id, (run + step for run in runs for step in range(64))), ANCHORS[field].is_(None))
-        for rest in (among(ANCHORS[field], anchors), near):
+        for rest in (among(ANCHORS[field], anchors), near) if until else ():
             _add(field, rest, _N.copy_of_id.is_(None), _N.finished_at <= until)
+        _reshelve(field, anchors)
 
 
 def _step_after(start: datetime | None, size: int) -> datetime | None:
@@ -119,7 +137,15 @@ def _move_mark(start: datetime | None, end: datetime | None) -> bool:
     return db.session.execute(move).first() is not None
 
 
-def _add(field: str, *conditions: ColumnElement[bool]) -> None:
+def _reshelve(field: str, anchors: Collection[str]) -> None:
+    """After these anchors have gained or lost a phrase."""
+    if anchors and field in ANCHORS:
+        near = among(Phrase.anchor, shelves.clear(field, anchors))
+        shelves.put(field, db.session.execute(select(Phrase.anchor, Phrase.text).where(Phrase.field == field, near)))
+
+
+def _add(field: str, *conditions: ColumnElement[bool]) -> Sequence[AnyRow]:
+    """Gives the anchor and `first_at` of each phrase of that mail."""
     anchor, text = _FIELDS[field]
     text = case((func.length(text) > 600, TOO_LONG), else_=text)
     mail = select(anchor.label("anchor"), text.label("text"), _N.id, _N.finished_at).where(*conditions).subquery().c
@@ -129,4 +155,5 @@ def _add(field: str, *conditions: ColumnElement[bool]) -> None:
     least, most = (func.min, func.max) if db.engine.name == "sqlite" else (func.least, func.greatest)
     wider = {"first_id": least, "last_id": most, "first_at": least, "last_at": most}
     values = {name: choose(Phrase.__table__.c[name], statement.excluded[name]) for name, choose in wider.items()}
-    db.session.execute(statement.on_conflict_do_update(index_elements=["field", "anchor", "text"], set_=values))
+    statement = statement.on_conflict_do_update(index_elements=["field", "anchor", "text"], set_=values)
+    return db.session.execute(statement.returning(Phrase.anchor, Phrase.first_at)).all()
