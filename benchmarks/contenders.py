@@ -82,7 +82,7 @@ class _ReadyMade:
     def announce(self, envelope):
         pass
 
-    def cleared(self, envelope):
+    def cleared(self, envelope, following):
         return True
 
     def settle(self, envelope, result):

@@ -48,7 +48,7 @@ def idle_run():
         list(tick.ticks(courier))
         for _ in range(20):
             began = time.perf_counter()
-            courier.wait(runs.Running(courier, runs.COMMAND).perform().tally)
+            courier.wait(*runs.Running(courier, runs.COMMAND).perform().tallies)
             seconds.append(time.perf_counter() - began)
     print(f"  A run with nothing to do: median {median(seconds) * 1000:.0f} ms; goal under 50 ms", flush=True)
 

@@ -1,5 +1,3 @@
-import zlib
-
 import pytest
 from sqlalchemy import select
 
@@ -48,7 +46,7 @@ def test_the_link_reaches_the_client_alone(office):
     office.apply({"type": "settings", "bcc_emails": ["archive@example.org"]}, item("message"))
     office.drain()
     signature = client_path(inbox(office, "zoe")[0]).rpartition(".")[2]
-    stored = [zlib.decompress(data) for data in db.session.scalars(select(StoredMessage.compressed))]
+    stored = [one.data for one in db.session.scalars(select(StoredMessage))]
     assert len(stored) == 2
     assert not [data for data in stored if signature.encode() in data.replace(b"=\r\n", b"")]
     assert client_path(inbox(office, "archive")[0]) == "/client/link-removed"

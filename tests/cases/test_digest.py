@@ -105,7 +105,7 @@ def test_what_arrives_while_the_digest_is_on_the_wire_waits_for_the_next(office)
     office.apply(said("Alpha"))
     office.move_to("2027-04-01T17:00:01+02:00")
     site, now, everything = settings.site(), clock.now(), claims.Selection(list(Priority))
-    assert len(claims.claim(claims.candidates(everything, 10, site, now), everything, site, now)) == 1
+    assert len(claims.claim(everything.deal(claims.candidates(everything, 10, site, now)), site, now)) == 1
     db.session.commit()
     office.apply(said("Beta"))
     assert [mail["status"] for mail in office.history(kind="case.digest")] == ["processing", "scheduled"]

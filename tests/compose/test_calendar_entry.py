@@ -4,9 +4,10 @@ from zoneinfo import ZoneInfo
 import pytest
 from icalendar import Calendar
 
-from webapp.mail.calendar import calendar_attachment
+from webapp.mail.calendar import calendar_entry
 from webapp.mail.message import Mailbox
 
+ZOE = Mailbox("Zoë", "zoe@example.org")
 ENTRY = {
     "uid": "7@example.org",
     "sequence": 0,
@@ -18,13 +19,12 @@ ENTRY = {
     "description": "One\r\nTwo",
     "url": "https://example.org/join",
     "organizer": Mailbox("Riverside", "desk@example.org"),
-    "attendee": Mailbox("Zoë", "zoe@example.org"),
     "status": "confirmed",
 }
 
 
-def entry(**changes):
-    attachment = calendar_attachment(**ENTRY | changes)
+def entry(attendee=ZOE, **changes):
+    attachment = calendar_entry(**ENTRY | changes)(attendee)
     assert all(len(line) <= 75 and line.decode() for line in attachment.data.splitlines())
     calendar = Calendar.from_ical(attachment.data)
     assert attachment.content_type.endswith(f"method={calendar['METHOD']}")

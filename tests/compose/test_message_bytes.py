@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from webapp.errors import Refused
-from webapp.mail.message import Attachment, Mailbox, build, build_pair, wire_address
+from webapp.mail.message import Attachment, Mailbox, build_pair, wire_address
 from webapp.mail.reading import read_message
 
 MAIL = {
@@ -30,7 +30,7 @@ seeded = settings(derandomize=True, deadline=None, max_examples=100, database=No
 
 
 def built(**changes):
-    return build(**MAIL | changes)
+    return build_pair(**MAIL | changes, secrets={})[0]
 
 
 def parsed(data):

@@ -1,7 +1,7 @@
-import zlib
 from pathlib import Path
 
 import pytest
+import zstandard
 from sqlalchemy import select
 
 from tests.support.cases import case, item
@@ -35,7 +35,7 @@ def places():
 
 
 def readable(column, value):
-    return str((data := zlib.decompress(value), read_message(data)) if column == "compressed" else value)
+    return str((data := zstandard.decompress(value), read_message(data)) if column == "compressed" else value)
 
 
 def erase(office, client, **fields):

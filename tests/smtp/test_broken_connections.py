@@ -167,7 +167,7 @@ def test_wherever_a_write_is_cut_the_verdict_matches_what_the_server_has(server)
 
 def test_a_feed_that_fails_still_hears_about_its_mail(server):
     class Feed(ListFeed):
-        def cleared(self, mail):
+        def cleared(self, mail, following):
             raise LookupError
 
     feed = Feed("a")

@@ -20,7 +20,7 @@ def test_round_trips_for_each_further_mail(pipelining, trips):
 def test_the_next_mail_rides_behind_the_body():
     with SmtpServer() as server:
         calls = send(server.url, "a", "b").calls
-    assert ", ".join(calls) == "take a, announce a, cleared a, take b, announce b, settle a, cleared b, settle b"
+    assert ", ".join(calls) == "take a, announce a, take b, cleared a, announce b, settle a, cleared b, settle b"
 
 
 def test_in_lockstep_a_refused_mail_is_never_announced():
@@ -62,12 +62,12 @@ def test_a_connection_serves_again_and_again():
 
 def test_a_mail_that_is_not_cleared_stays_here():
     class Feed(ListFeed):
-        def cleared(self, mail):
+        def cleared(self, mail, following):
             return mail.recipient != "b@example.org"
 
     with SmtpServer() as server:
         feed = Feed("a", "b", "c").send(server.url)
-    assert (feed.verdicts, len(feed.waiting), len(server.received)) == (["ACCEPTED", "UNSENT"], 1, 1)
+    assert (feed.verdicts, len(feed.waiting), len(server.received)) == (["ACCEPTED", "UNSENT", "UNSENT"], 0, 1)
 
 
 def test_a_reply_of_many_lines_is_kept_whole():

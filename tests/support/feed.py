@@ -40,9 +40,10 @@ class ListFeed:
         self.announced.add(mail)
         assert len(self.announced) <= 2
 
-    def cleared(self, mail):
+    def cleared(self, mail, following):
         self.note("cleared", mail)
         assert mail in self.announced
+        assert self.open == {mail, following} - {None}, "all that went before is settled"
         return True
 
     def settle(self, mail, result):

@@ -1,4 +1,5 @@
 import threading
+from contextlib import closing
 
 from sqlalchemy import select, update
 
@@ -7,7 +8,7 @@ from tests.support.records import booking, crowd, edit, event, notices_to, perso
 from tests.support.services import wait_until
 from webapp import clock
 from webapp.db import db
-from webapp.jobs import queues, run_log, runs, status, waker, work
+from webapp.jobs import queues, run_log, runs, status, tick, waker, work
 from webapp.jobs.models import Run
 from webapp.jobs.run_now import run_now
 from webapp.outbox import states
@@ -65,6 +66,17 @@ def test_a_run_that_fills_its_batch_starts_the_next(office):
     assert max(run.due for run in logged()) == 10
     assert runs.FOLLOW_ON in {run.trigger for run in logged()}
     assert copies(office.smtp) == dict.fromkeys(crowd(35), 1)
+
+
+def test_runs_that_share_their_queries_each_log_their_own_batch_and_what_it_left(office):
+    office.settings(event_batch=3)
+    reminders_fall_due(office, 38)
+    with closing(tick.new_courier()) as courier:
+        running = runs.Running(courier, runs.WOKEN, runs.SENDING)
+        while running.perform(chained=True).filled:
+            running = running.next()
+        wait_until(lambda: statuses(office) == {"sent": 38})
+    assert sorted((run.waiting, run.due) for run in logged()) == [(0, 2), *((left, 3) for left in range(2, 38, 3))]
 
 
 def test_with_that_off_the_batch_is_a_cap_for_each_interval(office, monkeypatch):

@@ -6,7 +6,7 @@ SQLite runs in this process, where binding is cheap, and needs the document only
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -21,6 +21,7 @@ from webapp.db.base import AnyRow, UtcTime, db
 
 T = TypeVar("T")
 Values = Mapping[str, Any]
+_SPAN = sa.ARRAY(sa.Integer)  # Where a row's bytes start in the blob, and how many they are.
 
 
 def chunks(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
@@ -70,10 +71,13 @@ def _among_in_postgresql(element: _Among, compiler: SQLCompiler, **options: Any)
     return f"{column} = ANY(ARRAY(SELECT {value} FROM json_array_elements_text({values}::json)))"
 
 
-def insert_many(model: Any, rows: Sequence[Values]) -> None:
-    """Into a model's table, or into a table that has no model."""
+def insert_many(model: Any, rows: Sequence[Values], blob: str | None = None) -> None:
+    """Into a model's table, or into a table that has no model.
+
+    `blob` names a column of bytes that makes up most of each row. It travels beside the document, not spelled in it.
+    """
     if rows:
-        _insert(getattr(model, "__table__", model), rows, ())
+        _insert(getattr(model, "__table__", model), rows, (), blob)
 
 
 def insert_new(model: Any, rows: Sequence[Values], *returning: Any) -> Sequence[AnyRow]:
@@ -103,17 +107,21 @@ def update_matching(connection: sa.Connection, model: Any, rows: Sequence[Values
 _DIALECTS: dict[str, Any] = {"sqlite": sqlite, "postgresql": postgresql}
 
 
-def _insert(table: sa.Table, rows: Sequence[Values], returning: tuple[str, ...]) -> sa.CursorResult[Any]:
+def _insert(
+    table: sa.Table, rows: Sequence[Values], returning: tuple[str, ...], blob: str | None = None
+) -> sa.CursorResult[Any]:
     connection = db.session.connection()
-    statement = _insert_statement(connection.dialect.name, table, tuple(rows[0]), returning)
-    return connection.execute(statement, rows if connection.dialect.name == "sqlite" else _packed(rows))
+    statement = _insert_statement(connection.dialect.name, table, tuple(rows[0]), returning, blob)
+    return connection.execute(statement, rows if connection.dialect.name == "sqlite" else _packed(rows, blob))
 
 
 @cache
-def _insert_statement(dialect: str, table: sa.Table, names: tuple[str, ...], returning: tuple[str, ...]) -> Any:
+def _insert_statement(
+    dialect: str, table: sa.Table, names: tuple[str, ...], returning: tuple[str, ...], blob: str | None
+) -> Any:
     statement = _DIALECTS[dialect].insert(table)
     if dialect == "postgresql":
-        statement = statement.from_select(names, sa.select(*_unpacked(table, names).values()))
+        statement = statement.from_select(names, sa.select(*_unpacked(table, names, blob).values()))
     if returning:
         return statement.on_conflict_do_nothing().returning(*(table.c[name] for name in returning))
     return statement
@@ -150,13 +158,18 @@ def _unpacked_by_sqlite(names: tuple[str, ...]) -> dict[str, Any]:
     return {name: sa.func.json_extract(rows.c.value, f"$.{name}") for name in names}
 
 
-def _packed(rows: Sequence[Values]) -> dict[str, str]:
-    return {"packed_rows": to_json(rows, bytes_mode="hex").decode()}
+def _packed(rows: Sequence[Values], blob: str | None = None) -> dict[str, str | bytes]:
+    if blob is None:
+        return {"packed_rows": to_json(rows, bytes_mode="hex").decode()}
+    pieces = [row[blob] for row in rows]
+    spans = zip(accumulate(map(len, pieces), initial=1), map(len, pieces), strict=False)
+    placed = [{**row, blob: span} for row, span in zip(rows, spans, strict=True)]
+    return _packed(placed) | {"packed_blob": b"".join(pieces)}
 
 
-def _unpacked(table: sa.Table, names: tuple[str, ...]) -> dict[str, Any]:
+def _unpacked(table: sa.Table, names: tuple[str, ...], blob: str | None = None) -> dict[str, Any]:
     """Each named column of the packed rows, as the table stores it."""
-    types = {name: table.c[name].type for name in names}
+    types = {name: _SPAN if name == blob else table.c[name].type for name in names}
     in_json = [sa.column(name, _type_in_json(kind)) for name, kind in types.items()]
     document = sa.cast(sa.bindparam("packed_rows", type_=sa.Text), sa.JSON)
     rows = sa.func.json_to_recordset(document).table_valued(*in_json).render_derived(with_types=True)
@@ -170,6 +183,8 @@ def _type_in_json(kind: Any) -> Any:
 
 
 def _as_stored(column: Any, kind: Any) -> Any:
+    if kind is _SPAN:
+        return sa.func.substr(sa.bindparam("packed_blob", type_=sa.LargeBinary), column[1], column[2])
     if isinstance(kind, UtcTime):
         return sa.func.timezone("UTC", column)
     return sa.func.decode(column, "hex") if isinstance(kind, sa.LargeBinary) else column

@@ -33,7 +33,7 @@ _COLUMNS = [getattr(Registration if hasattr(Registration, name) else Person, nam
 
 def load(*conditions: ColumnElement[bool]) -> list[Attendee]:
     query = select(*_COLUMNS).join_from(Registration, Person).where(*conditions).order_by(Registration.id)
-    return [Attendee(*row) for row in db.session.connection().execute(query)]
+    return list(map(Attendee._make, db.session.connection().execute(query).all()))
 
 
 def ids_where(*conditions: ColumnElement[bool]) -> list[int]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date
-from functools import partial
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -11,7 +10,7 @@ from webapp.db.bulk import among
 from webapp.events import attendees, times
 from webapp.events.attendees import Attendee
 from webapp.events.models import Booking, Event, Registration, event_key
-from webapp.mail.calendar import calendar_attachment
+from webapp.mail.calendar import calendar_entry
 from webapp.mail.dates import format_when
 from webapp.mail.message import Attachment, Mailbox
 from webapp.outbox.compose import sender_of
@@ -30,6 +29,7 @@ VARIABLES = {
     "description": "The event's description",
     "join_link": "The joining link, for those whose place is confirmed",
 }
+_Calendar = Callable[[Mailbox], Attachment]
 _GONE = Stop("The registration no longer exists.")
 
 
@@ -42,7 +42,7 @@ class Batch:
         self.attendees = {attendee.id: attendee for attendee in found}
         self.events = attendees.events_of(found)
         # Most of a batch differs only in name and address, so the rest is worked out once.
-        self._shared: dict[tuple[object, ...], tuple[dict[str, object], Callable[..., Attachment] | None]] = {}
+        self._shared: dict[tuple[object, ...], tuple[dict[str, object], _Calendar | None]] = {}
 
     def checking(self, check: Callable[[Mail, Event, Attendee], Letter | Stop]) -> Check:
         def check_mail(mail: Mail) -> Letter | Stop:
@@ -57,15 +57,14 @@ class Batch:
         if key not in self._shared:
             self._shared[key] = _values(event, attendee, language), self._calendar(event, attendee)
         values, calendar = self._shared[key]
-        entry = [calendar(attendee=Mailbox(attendee.name, attendee.email))] if calendar and attendee.email else []
+        entry = [calendar(Mailbox(attendee.name, attendee.email))] if calendar and attendee.email else []
         return Letter(attendee.name, attendee.email, values | more, language, attachments=entry)
 
-    def _calendar(self, event: Event, attendee: Attendee) -> Callable[..., Attachment] | None:
+    def _calendar(self, event: Event, attendee: Attendee) -> _Calendar | None:
         if not (event.start and event.starts_at):
             return None
         last_day = date.fromisoformat(event.end) if event.all_day and event.end else None
-        return partial(
-            calendar_attachment,
+        return calendar_entry(
             uid=event.uid,
             sequence=event.revision + attendee.revision,
             stamp=self.now,

@@ -1,6 +1,8 @@
 """The log of the task's runs."""
 
-from sqlalchemy import delete, func, select
+from functools import cache
+
+from sqlalchemy import Insert, delete, func, select
 
 from webapp.db import db
 from webapp.db.bulk import upsert
@@ -11,11 +13,16 @@ KEPT = 10_000
 
 def add(run: Run) -> None:
     """A periodic job adds its counters to the row of its interval."""
-    columns = Run.__table__.c
-    insert = upsert(Run).values({name: getattr(run, name) for name in columns.keys() if name != "id"})  # noqa: SIM118
+    values = {column.key: getattr(run, column.key) for column in Run.__table__.c if column.key != "id"}
+    db.session.connection().execute(_adding(db.engine.name), values)
+
+
+@cache
+def _adding(_dialect: str) -> Insert:
+    columns, insert = Run.__table__.c, upsert(Run)
     sums = {name: columns[name] + insert.excluded[name] for name in (*COUNTERS, "skipped", "duration_ms")}
     latest = {"waiting": insert.excluded.waiting, "error": func.coalesce(insert.excluded.error, columns.error)}
-    db.session.execute(insert.on_conflict_do_update(index_elements=["firing"], set_=sums | latest))
+    return insert.on_conflict_do_update(index_elements=["firing"], set_=sums | latest)
 
 
 def latest(*triggers: str) -> Run | None:

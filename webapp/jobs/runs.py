@@ -5,6 +5,7 @@ import math
 import time
 from datetime import datetime, timedelta
 from enum import StrEnum
+from functools import partial
 
 from sqlalchemy import or_, update
 
@@ -22,6 +23,7 @@ from webapp.settings import Site
 log = logging.getLogger(__name__)
 SCHEDULE, WOKEN, FOLLOW_ON, COMMAND = "schedule", "woken for due mail", "after a full batch", "postbook tick"
 _LOOK_SECONDS = 1.0
+_RUNS_TOGETHER = 10  # They share their queries, which cost about the same for one batch as for five.
 _BY_ITSELF = (SCHEDULE, WOKEN, FOLLOW_ON)
 
 
@@ -42,9 +44,9 @@ _TAKES = {
 
 
 class Running:
-    """A run that has begun. It is logged when the last of its mail has ended."""
+    """A run that has begun, or several in a row. Each is logged when the last of its mail has ended."""
 
-    def __init__(self, courier: Courier, trigger: str, parts: tuple[Part, ...] = tuple(Part)) -> None:
+    def __init__(self, courier: Courier, trigger: str, parts: tuple[Part, ...] = tuple(Part), runs: int = 1) -> None:
         self._courier, self._trigger, self._parts = courier, trigger, parts
         self._started_at, self._timer = clock.now(), time.monotonic()
         self._firing: int | None = None
@@ -52,13 +54,13 @@ class Running:
         self._recovered = self._purged = self._waiting = 0
         self._looked_at, self._more_cases = self._timer, False
         self._known_waiting: int | None = None  # From the run before, if that has only just looked around.
-        self.tally = Tally(None if trigger in (*_BY_ITSELF, COMMAND) else trigger)
+        self.tallies = [Tally(None if trigger in (*_BY_ITSELF, COMMAND) else trigger) for _ in range(runs)]
         self.copies_waiting = 0  # BCC copies are in none of the log's numbers.
         self.filled = False  # There is more to do than one run takes.
 
     def next(self) -> "Running":
-        """The run that follows this full one. Batches go many times a second, and need not each look around anew."""
-        following = Running(self._courier, FOLLOW_ON, SENDING)
+        """The runs that follow this full one. Batches go many times a second, and need not each look around anew."""
+        following = Running(self._courier, FOLLOW_ON, SENDING, _RUNS_TOGETHER)
         if self._parts == SENDING and not self._more_cases and time.monotonic() - self._looked_at < _LOOK_SECONDS:
             following._looked_at, following._known_waiting = self._looked_at, self._waiting
         return following
@@ -72,11 +74,14 @@ class Running:
             self._error = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
             raise
         finally:
-            self._courier.afterwards(self.tally, self._log)
+            for number, tally in enumerate(self.tallies):
+                if tally.taken or not number:
+                    self._courier.afterwards(tally, partial(self._log, number))
         return self
 
-    def as_run(self) -> Run:
-        counts = self.tally.counts
+    def as_run(self, number: int = 0) -> Run:
+        tally, *later = self.tallies[number:]
+        counts, taken_later = tally.counts, sum(each.taken for each in later)
         ended = {name: counts[name] for name in ("sent", "failed", "cancelled", "skipped")}
         return Run(
             started_at=self._started_at,
@@ -84,10 +89,10 @@ class Running:
             firing=self._firing,
             duration_ms=round((time.monotonic() - self._timer) * 1000),
             due=sum(ended.values()),
-            recovered=self._recovered,
+            recovered=0 if number else self._recovered,
             purged=self._purged,
-            waiting=self._waiting + counts["handed back"],
-            error=self._error,
+            waiting=self._waiting + taken_later + counts["handed back"],
+            error=None if taken_later else self._error,
             **ended,
         )
 
@@ -112,23 +117,25 @@ class Running:
 
     def _count_waiting(self, site: Site) -> None:
         if self.filled and self._known_waiting is not None:
-            self._waiting = max(0, self._known_waiting - self.tally.taken)
+            self._waiting = max(0, self._known_waiting - sum(tally.taken for tally in self.tallies))
             return
         now = clock.now()
         self.copies_waiting = claims.count_copies(site.settings, now)
         self._waiting = max(0, claims.count_due(now) - self.copies_waiting)
 
     def _take_batch(self, site: Site, priorities: list[Priority], until: float, chained: bool) -> None:
-        selection = claims.Selection(priorities, caps=claims.batch_caps(site.settings))
+        caps, *later_caps = (claims.batch_caps(site.settings) for _ in self.tallies)
+        selection = claims.Selection(priorities, caps=caps, later_caps=[*later_caps])
         if site.settings.continue_full_batches or self._trigger not in _BY_ITSELF:
-            self._courier.send(selection, self.tally, until=until, until_filled=chained)
+            self._courier.send(selection, *self.tallies, until=until, until_filled=chained)
         else:
+            selection.later_caps.clear()
             with window.limiting(selection.caps, self._started_at):
-                self._courier.send(selection, self.tally, until=until)
+                self._courier.send(selection, *self.tallies, until=until)
         self.filled |= selection.filled or time.monotonic() >= until
 
-    def _log(self) -> None:
-        run = self.as_run()
+    def _log(self, number: int) -> None:
+        run = self.as_run(number)
         if self._trigger in (WOKEN, FOLLOW_ON) and not (run.due or run.recovered or run.error):
             return
         log.info("Run (%s): %s", run.trigger, run.summary)

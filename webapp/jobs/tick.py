@@ -32,7 +32,7 @@ def ticks(courier: Courier, trigger: str = runs.COMMAND) -> Iterator[Run]:
     while True:
         chores.do_all()
         running = runs.Running(courier, trigger).perform()
-        courier.wait(running.tally)
+        courier.wait(*running.tallies)
         run = running.as_run()
         _send_copies(courier)
         yield run

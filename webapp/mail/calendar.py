@@ -5,6 +5,7 @@ entry and matches it by UID and SEQUENCE. The attendee's answer is already fille
 """
 
 import re
+from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Literal
@@ -17,10 +18,10 @@ Status = Literal["confirmed", "tentative", "cancelled"]
 _ANSWERS = {"confirmed": "ACCEPTED", "tentative": "TENTATIVE", "cancelled": "DECLINED"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _FOLD = re.compile(rb".{1,74}(?![\x80-\xbf])")  # RFC 5545, section 3.1, between characters.
-_END = b"END:VEVENT\r\nEND:VCALENDAR\r\n"
+_END = b"\r\nEND:VEVENT\r\nEND:VCALENDAR\r\n"
 
 
-def calendar_attachment(
+def calendar_entry(
     *,
     uid: str,
     sequence: int,
@@ -32,18 +33,21 @@ def calendar_attachment(
     description: str | None,
     url: str | None,
     organizer: Mailbox,
-    attendee: Mailbox,
     status: Status,
-) -> Attachment:
-    """An all-day entry has a date as its `start`, and its last day as its `end`."""
+) -> Callable[[Mailbox], Attachment]:
+    """Makes each attendee's attachment. An all-day entry has a date as its `start`, and its last day as its `end`."""
     method = "CANCEL" if status == "cancelled" else "REQUEST"
     shared = _shared(method, uid, sequence, title, *_span(start, end), location, description, url, organizer, status)
-    name = one_line(attendee.name).replace("^", "^^").replace('"', "^'")  # RFC 6868
-    called = f';CN="{name}"' if name else ""
-    line = f"ATTENDEE{called};PARTSTAT={_ANSWERS[status]};RSVP=FALSE:mailto:{wire_address(attendee.address)}"
-    moment = stamp.astimezone(UTC).isoformat()[:19].replace("-", "").replace(":", "")
-    data = b"%bDTSTAMP:%bZ\r\n%b\r\n%b" % (shared, moment.encode(), b"\r\n ".join(_FOLD.findall(line.encode())), _END)
-    return Attachment("event.ics", f"text/calendar; charset=utf-8; method={method}", data)
+    head = shared + f"DTSTAMP:{stamp.astimezone(UTC):%Y%m%dT%H%M%S}Z\r\n".encode()
+    content_type = f"text/calendar; charset=utf-8; method={method}"
+
+    def attachment(attendee: Mailbox) -> Attachment:
+        name = one_line(attendee.name).replace("^", "^^").replace('"', "^'")  # RFC 6868
+        called = f';CN="{name}"' if name else ""
+        line = f"ATTENDEE{called};PARTSTAT={_ANSWERS[status]};RSVP=FALSE:mailto:{wire_address(attendee.address)}"
+        return Attachment("event.ics", content_type, head + b"\r\n ".join(_FOLD.findall(line.encode())) + _END)
+
+    return attachment
 
 
 def _span(start: date, end: date | None) -> tuple[date, date | None]:
@@ -91,4 +95,4 @@ def _shared(
     calendar = Calendar({"VERSION": "2.0", "PRODID": "-//Postbook//Postbook//EN", "METHOD": method})
     calendar.add_component(event)
     data: bytes = calendar.to_ical()
-    return data.removesuffix(_END)
+    return data.removesuffix(_END.lstrip())

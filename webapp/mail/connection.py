@@ -41,7 +41,7 @@ class Connection:
     def close(self) -> None:
         if self.usable:
             with suppress(OSError):
-                self.wire.sock.settimeout(QUIT_SECONDS)
+                self.wire.patience = QUIT_SECONDS
                 self.wire.write(b"QUIT\r\n")
                 self.wire.read(QUIT_SECONDS)
         self.drop()
@@ -53,7 +53,7 @@ class Connection:
             self.wire.sock.close()
 
     def abort(self) -> None:
-        """Wake the thread that is blocked on this connection. That thread still closes it."""
+        """From another thread: wake whoever waits on this connection. They still close it."""
         self.aborted = True
         self.usable = False
         with self._closing, suppress(OSError):

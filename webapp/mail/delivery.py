@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 
 class Verdict(Enum):
@@ -36,8 +36,7 @@ class Cause(StrEnum):
     NOT_BUILT = "mail could not be built"
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(NamedTuple):
     verdict: Verdict
     detail: str  # The server's full reply, or the error. Never holds a secret.
     cause: Cause | None = None
@@ -69,10 +68,13 @@ class Feed(Protocol[E]):
         """The next envelope, without waiting."""
 
     def announce(self, envelope: E) -> None:
-        """Start recording that this mail is about to be handed over. Does not wait."""
+        """Start recording that this mail is about to be handed over, unless that has begun. Does not wait."""
 
-    def cleared(self, envelope: E) -> bool:
-        """Wait until that record is safe. False means that the mail must not go."""
+    def cleared(self, envelope: E, following: E | None) -> bool:
+        """Wait until that record is safe. False means that the mail must not go.
+
+        All that was taken before is settled, so the record of the `following` mail may share the wait.
+        """
 
     def settle(self, envelope: E, result: Result) -> None:
         """Say how it ended."""

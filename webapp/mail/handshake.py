@@ -5,6 +5,7 @@ import socket
 import ssl
 from base64 import b64encode
 from time import monotonic
+from typing import Any
 
 from webapp.mail.delivery import Cause, ConnectFailed, Result, Verdict
 from webapp.mail.oauth import NoToken
@@ -29,7 +30,6 @@ class Handshake(smtplib.SMTP):
         # With no name given, smtplib asks DNS for one. The real one is set once connected.
         super().__init__(local_hostname="localhost", timeout=server.timeouts.connect)
         self.server = server
-        self._host = server.host
         self.secrets = [server.password]
 
     def run(self) -> None:
@@ -38,7 +38,7 @@ class Handshake(smtplib.SMTP):
             self._greet()
             self._secure()
             self._log_in()
-            self.wire.sock.settimeout(self.server.timeouts.command)
+            self.wire.patience = self.server.timeouts.command
         except (OSError, _Stop, NoToken) as error:
             self.close()
             detail, cause = self._explain(error)
@@ -47,10 +47,16 @@ class Handshake(smtplib.SMTP):
     def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
         sock = socket.create_connection((host, port), timeout)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if self.server.tls is Tls.IMPLICIT:
-            sock = self.server.tls_context.wrap_socket(sock, server_hostname=host)
-        self.wire = Wire(sock)
-        return sock
+        self.wire = Wire(self._wrapped(sock) if self.server.tls is Tls.IMPLICIT else sock, timeout)
+        return self.wire.sock
+
+    def _wrapped(self, sock: socket.socket) -> ssl.SSLSocket:
+        sock.settimeout(self.timeout)
+        return self.server.tls_context.wrap_socket(sock, server_hostname=self.server.host)
+
+    def send(self, s: Any) -> None:
+        """smtplib's own needs a socket that blocks. It is only ever given commands, as text."""
+        self.wire.write(s.encode("ascii"))
 
     def getreply(self) -> tuple[int, bytes]:
         """Unlike smtplib's own, this bounds the whole reply and keeps it as it came."""
@@ -76,12 +82,11 @@ class Handshake(smtplib.SMTP):
             raise _Stop(f"{self.server.label} does not offer STARTTLS, so no login and no mail was sent.", Cause.TLS)
         if not offered or tls in (Tls.IMPLICIT, Tls.OFF):
             return
-        try:
-            self.starttls(context=self.server.tls_context)
-        except smtplib.SMTPResponseException:
-            raise _Stop(f"STARTTLS was refused: {self.reply.text}", Cause.TLS) from None
-        assert self.sock
-        self.wire = Wire(self.sock)  # Whatever came before TLS is forgotten (RFC 3207 4.2).
+        if self.docmd("STARTTLS")[0] != 220:
+            raise _Stop(f"STARTTLS was refused: {self.reply.text}", Cause.TLS)
+        # Whatever came before TLS is forgotten (RFC 3207 4.2): unread bytes here, and the extensions by `ehlo`.
+        self.sock = self._wrapped(self.wire.sock)
+        self.wire = Wire(self.sock, self.timeout)
         self.ehlo()
         self._require(250, Cause.UNREACHABLE)
 

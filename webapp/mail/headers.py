@@ -25,6 +25,7 @@ def one_line(value: str) -> str:
     return (value if value.isprintable() else _CONTROLS.sub(" ", value)).strip()
 
 
+@lru_cache(maxsize=1024)  # Each mail asks three times.
 def wire_address(address: str) -> str:
     """The address as SMTP carries it. Only a local part that is not ASCII stays so."""
     match = _ADDRESS.fullmatch(address)

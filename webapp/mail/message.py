@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from email.utils import format_datetime
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from webapp.errors import Refused
 from webapp.mail.headers import address_header, header, wire_address
 from webapp.mail.parts import LINK_REMOVED, Attachment, attachment_part, multipart, text_parts
 
-__all__ = ["LINK_REMOVED", "Attachment", "Mailbox", "build", "build_pair", "wire_address"]
+__all__ = ["LINK_REMOVED", "Attachment", "Mailbox", "build_pair", "wire_address"]
 
 _TOKEN = re.compile(r"[A-Za-z0-9_.-]+")
 _OWN_HEADERS = re.compile(r"from|to|b?cc|reply-to|subject|date|message-id|mime-version|content-t.*", re.IGNORECASE)
@@ -20,34 +20,6 @@ _OWN_HEADERS = re.compile(r"from|to|b?cc|reply-to|subject|date|message-id|mime-v
 class Mailbox(NamedTuple):
     name: str
     address: str
-
-
-def build(
-    *,
-    sender: Mailbox,
-    recipient: Mailbox,
-    reply_to: str | None,
-    subject: str,
-    text: str,
-    html: str,
-    message_id: str,
-    date: datetime,
-    headers: Mapping[str, str],
-    attachments: Sequence[Attachment],
-) -> bytes:
-    return build_pair(
-        sender=sender,
-        recipient=recipient,
-        reply_to=reply_to,
-        subject=subject,
-        text=text,
-        html=html,
-        message_id=message_id,
-        date=date,
-        headers=headers,
-        attachments=attachments,
-        secrets={},
-    )[0]
 
 
 def build_pair(
@@ -74,15 +46,17 @@ def build_pair(
         raise ValueError("Placeholders and tokens consist of letters, digits, '_', '.' and '-'.")
     common = (
         f"{_origin(sender, reply_to, tuple(headers))}{address_header('To', *recipient)}"
-        f"Date: {format_datetime(date)}\r\n{header('Message-ID', '<' + message_id.strip('<>') + '>')}"
+        f"Date: {_spelled(date, date.utcoffset())}\r\n{header('Message-ID', '<' + message_id.strip('<>') + '>')}"
     )
     wire_head, stored_head = _headers({"Subject": subject, **headers}, secrets)
     wire_text, stored_text = text_parts(b"plain", text, secrets)
     wire_html, stored_html = text_parts(b"html", html, secrets)
-    wire = (common + wire_head).encode() + _body(wire_text, wire_html, attachments)
+    images = [attachment_part(each) for each in attachments if each.content_id]
+    files = [attachment_part(each) for each in attachments if not each.content_id]
+    wire = (common + wire_head).encode() + _body(wire_text, wire_html, images, files)
     if not secrets:
         return wire, wire
-    return wire, (common + stored_head).encode() + _body(stored_text, stored_html, attachments)
+    return wire, (common + stored_head).encode() + _body(stored_text, stored_html, images, files)
 
 
 @lru_cache(maxsize=64)
@@ -96,6 +70,12 @@ def _origin(sender: Mailbox, reply_to: str | None, extra_fields: tuple[str, ...]
     if "auto-submitted" not in map(str.lower, extra_fields):
         lines.append("Auto-Submitted: auto-generated\r\n")
     return "".join(lines)
+
+
+@lru_cache(maxsize=1)
+def _spelled(date: datetime, _offset: timedelta | None) -> str:
+    """The offset is in the key because one moment compares equal in every zone."""
+    return format_datetime(date)
 
 
 _repeated_header = lru_cache(maxsize=256)(header)
@@ -115,10 +95,8 @@ def _headers(fields: Mapping[str, str], secrets: Mapping[str, str]) -> tuple[str
     return wire, stored
 
 
-def _body(text: bytes, html: bytes, attachments: Sequence[Attachment]) -> bytes:
-    if images := [attachment_part(each) for each in attachments if each.content_id]:
+def _body(text: bytes, html: bytes, images: list[bytes], files: list[bytes]) -> bytes:
+    if images:
         html = multipart(b"related", [html, *images], b' type="text/html";\r\n')
     body = multipart(b"alternative", [text, html])
-    if files := [attachment_part(each) for each in attachments if not each.content_id]:
-        return multipart(b"mixed", [body, *files])
-    return body
+    return multipart(b"mixed", [body, *files]) if files else body

@@ -1,11 +1,10 @@
 """MIME parts as bytes. They are joined directly, because the email package's generator is many times slower."""
 
 import re
-from base64 import encodebytes
-from binascii import b2a_qp
+from binascii import b2a_base64, b2a_qp
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 from urllib.parse import quote
 
 from webapp.mail.headers import MAX_LINE, header, one_line
@@ -15,11 +14,11 @@ _BOUNDARY = b"=_postbook_"  # Neither quoted-printable nor base64 can produce "=
 _TEXT_HEAD = b"Content-Type: text/%b; charset=utf-8\r\nContent-Transfer-Encoding: %b\r\n\r\n"
 # Composite types may not be base64 (RFC 2045, section 6.4).
 _LEAF_TYPE = re.compile(r"(?!message/|multipart/)[\w.+-]+/[\w.+-]+(; ?[\w-]+=[\w.+-]+)*", re.ASCII | re.IGNORECASE)
+_BASE64_LINE = re.compile(rb".{1,76}")
 _PLAIN_FILENAME = re.compile(r"[\w .()+,-]{1,60}", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
-class Attachment:
+class Attachment(NamedTuple):
     filename: str
     content_type: str  # May carry parameters.
     data: bytes
@@ -27,9 +26,15 @@ class Attachment:
 
 
 def multipart(subtype: bytes, parts: list[bytes], parameters: bytes = b"") -> bytes:
+    head, between, end = _frame(subtype, parameters)
+    return between.join([head, *parts]) + end
+
+
+@cache
+def _frame(subtype: bytes, parameters: bytes) -> tuple[bytes, bytes, bytes]:
     boundary = _BOUNDARY + subtype
     head = b'Content-Type: multipart/%b;%b boundary="%b"\r\n' % (subtype, parameters, boundary)
-    return (b"\r\n--%b\r\n" % boundary).join([head, *parts]) + b"\r\n--%b--\r\n" % boundary
+    return head, b"\r\n--%b\r\n" % boundary, b"\r\n--%b--\r\n" % boundary
 
 
 def text_parts(subtype: bytes, content: str, secrets: Mapping[str, str]) -> tuple[bytes, bytes]:
@@ -88,7 +93,7 @@ def _quoted_open(data: bytes) -> bytes:
 @lru_cache(maxsize=16)
 def attachment_part(attachment: Attachment) -> bytes:
     head = _attachment_head(attachment.filename, attachment.content_type, attachment.content_id)
-    return head + encodebytes(attachment.data).replace(b"\n", b"\r\n")
+    return head + b"\r\n".join([*_BASE64_LINE.findall(b2a_base64(attachment.data)), b""])
 
 
 @lru_cache(maxsize=64)

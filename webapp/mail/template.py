@@ -54,7 +54,7 @@ class MailTemplate:
         text, html = _forms(outline, look, bool(LINKABLE.fullmatch(preferences)))
         shown = [value.replace("\r\n", "\n").replace("\r", "\n") if "\r" in value else value for value in shown]
         shown.append(preferences)
-        escaped = [escape(value).replace("\n", "<br>\n") for value in shown]
+        escaped = list(map(_as_html, shown))
         return Rendered(self._render_subject(values), text.fill(shown, shown), html.fill(escaped, shown))
 
     def _render_subject(self, values: Mapping[str, object]) -> str:
@@ -64,6 +64,11 @@ class MailTemplate:
             subject += value + piece
         subject = one_line(subject)
         return subject if len(subject) <= MAX_SUBJECT else subject[: MAX_SUBJECT - 1] + "…"
+
+
+@lru_cache(maxsize=32)  # A mailing's mails share most of their values.
+def _as_html(value: str) -> str:
+    return escape(value).replace("\n", "<br>\n")
 
 
 class _Form:

@@ -129,11 +129,11 @@ class _Transfer(Generic[E]):
 
     def _hand_over(self, mail: _Mail[E]) -> None:
         mail.stage = Stage.BODY
-        if not self.feed.cleared(mail.envelope):
+        following = self._take() if self.pipelining and self.connection.usable else None
+        if not self.feed.cleared(mail.envelope, following.envelope if following else None):
             self.connection.drop()
             self._settle(NOT_CLEARED)
             return
-        following = self._take() if self.pipelining and self.connection.usable else None
         body = dotted(mail.envelope.data)
         try:
             self.wire.write(body + b"".join(following.commands) if following else body)

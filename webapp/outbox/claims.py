@@ -2,7 +2,7 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -41,10 +41,31 @@ class Selection:
     ids: Sequence[int] = ()
     caps: Sequence[Cap] = field(default_factory=tuple)
     only_copies: bool = False
+    later_caps: list[Sequence[Cap]] = field(default_factory=list)  # Of the runs that follow if this one fills.
+    _run: int = 0
 
     @property
     def filled(self) -> bool:
         return any(cap.left <= 0 for cap in self.caps)
+
+    def deal(self, rows: Sequence[AnyRow]) -> dict[int, int]:
+        """For the id of each candidate that fits a batch, which of the runs takes it."""
+        runs = {}
+        for row_id, kind, priority, copy_of_id in rows:
+            cap = None if copy_of_id else self._cap_for(kind, priority)
+            if cap is None or cap.left > 0:
+                runs[row_id] = self._run
+            if cap:
+                cap.left -= 1
+            if cap and cap.left == 0 and self.later_caps:
+                self.caps, self._run = self.later_caps.pop(), self._run + 1
+        return runs
+
+    def _cap_for(self, kind: str, priority: int) -> Cap | None:
+        for cap in self.caps:
+            if kind in cap.kinds and priority in cap.priorities:
+                return cap
+        return None
 
 
 def batch_caps(settings: Settings) -> list[Cap]:
@@ -112,7 +133,7 @@ def candidates(selection: Selection, most: int, site: Site, now: datetime, *, pr
         wanted = _N.priority.in_([int(priority) for priority in selection.priorities]) | among(_N.id, selection.ids)
         return list(db.session.execute(query.where(is_due(site, now), wanted).order_by(*_FOR_PROBE).limit(most)))
     in_turn = query.where(is_due(site, now, selection.priorities)).order_by(*_IN_TURN)
-    rows = list(db.session.execute(in_turn.limit(most)))
+    rows = list(db.session.connection().execute(in_turn.limit(most)).all())
     if selection.ids and len(rows) < most:
         others = [priority for priority in Priority if priority not in selection.priorities]
         named = query.where(among(_N.id, selection.ids), is_due(site, now, others)).order_by(_N.id)
@@ -120,15 +141,15 @@ def candidates(selection: Selection, most: int, site: Site, now: datetime, *, pr
     return rows
 
 
-def claim(rows: Sequence[AnyRow], selection: Selection, site: Site, now: datetime) -> list[Mail]:
-    """Make the candidates that fit the batch ours. Each keeps its Message-ID for all its attempts."""
-    ids = [row.id for row in rows if _fits(row, selection.caps)]
+def claim(ids: Collection[int], site: Site, now: datetime) -> list[Mail]:
+    """Make these candidates ours. Each keeps its Message-ID for all its attempts."""
     domain = wire_address(site.sender or "").rpartition("@")[2]
     message_id = message_ids.new(domain)
     values = states.claimed(secrets.randbits(63), now) | {"message_id": func.coalesce(_N.message_id, message_id)}
     # SQLite locks no row on reading it, so being due is asked again.
     statement = update(_N.id.table).where(among(_N.id, ids), _N.next_attempt_at <= now).values(values)
-    claimed = {row.id: Mail(*row) for row in db.session.execute(statement.returning(*MAIL_COLUMNS))}
+    rows = db.session.connection().execute(statement.returning(*MAIL_COLUMNS)).all()
+    claimed = {mail.id: mail for mail in map(Mail._make, rows)}
     return [claimed[row_id] for row_id in ids if row_id in claimed]
 
 
@@ -138,13 +159,3 @@ def queue_due(now: datetime, most: int = 2000) -> int:
     due = due.where(_N.status == Status.SCHEDULED).limit(most).with_for_update(skip_locked=True)
     moved = update(_N.id.table).where(_N.id.in_(due)).values(states.fallen_due()).returning(_N.id)
     return len(db.session.execute(moved).all())
-
-
-def _fits(row: AnyRow, caps: Sequence[Cap]) -> bool:
-    if row.copy_of_id:
-        return True
-    for cap in caps:
-        if row.kind in cap.kinds and row.priority in cap.priorities:
-            cap.left -= 1
-            return cap.left >= 0
-    return True

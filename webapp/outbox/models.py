@@ -1,10 +1,10 @@
 """A notification, and the evidence of what became of it."""
 
-import zlib
 from datetime import datetime
 from enum import IntEnum, StrEnum
 from typing import Any
 
+import zstandard
 from sqlalchemy import BigInteger, ForeignKey, Index, SmallInteger, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -148,13 +148,13 @@ class StoredMessage(Base):
 
     notification_id: Mapped[int] = _of_notification(primary_key=True)
     claim: Mapped[int] = mapped_column(BigInteger, primary_key=True)
-    compressed: Mapped[bytes]
+    compressed: Mapped[bytes]  # One Zstandard frame.
     blanked: Mapped[bool]  # A personal link was taken out.
     template: Mapped[str | None]
 
     @property
     def data(self) -> bytes:
-        return zlib.decompress(self.compressed)
+        return zstandard.decompress(self.compressed)
 
 
 class Note(Base):

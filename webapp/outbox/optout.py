@@ -2,6 +2,7 @@
 
 import hmac
 from base64 import urlsafe_b64encode
+from functools import lru_cache
 
 from webapp.outbox.kinds import PersonalLink
 from webapp.settings import Site
@@ -10,9 +11,15 @@ PATH = "/preferences/"
 
 
 def link(recipient: str, address: str, site: Site) -> PersonalLink:
-    signed = f"opt-out\0{recipient}\0{address.lower()}".encode()
-    signature = hmac.digest(site.config.secret_key.encode(), signed, "sha256")[:18]
+    signer = _signer(site.config.secret_key).copy()
+    signer.update(f"opt-out\0{recipient}\0{address.lower()}".encode())
+    signature = signer.digest()[:18]
     return PersonalLink(PATH, f"{recipient.replace(':', '.')}.{urlsafe_b64encode(signature).decode()}")
+
+
+@lru_cache(maxsize=1)
+def _signer(secret: str) -> hmac.HMAC:
+    return hmac.new(secret.encode(), digestmod="sha256")
 
 
 def named_recipient(token: str) -> str:

@@ -15,6 +15,7 @@ from webapp.outbox.kinds import Mail, RetryRule, Stop
 from webapp.outbox.models import Outcome, Priority, Status
 
 Columns = dict[str, Any]
+_OUTCOMES = {Verdict.ACCEPTED: Outcome.SENT, Verdict.UNCONFIRMED: Outcome.UNCONFIRMED}
 _UNCLAIMED: Columns = {"claim": None, "claimed_at": None, "handed_over_at": None, "reply": None}
 
 
@@ -78,7 +79,7 @@ def attempted(mail: Mail, result: Result, rule: RetryRule, now: datetime, *, pau
 
 
 def outcome(verdict: Verdict) -> Outcome:
-    return {Verdict.ACCEPTED: Outcome.SENT, Verdict.UNCONFIRMED: Outcome.UNCONFIRMED}.get(verdict, Outcome.FAILED)
+    return _OUTCOMES.get(verdict, Outcome.FAILED)
 
 
 def _unconfirmed(mail: Mail, result: Result, rule: RetryRule, now: datetime) -> Columns:

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from enum import Enum, auto
@@ -40,28 +41,31 @@ class Courier:
         self._lanes = Lanes(app, app.config["POSTBOOK"].smtp_connections)
         self.stopping = threading.Event()
 
-    def send(self, selection: Selection, tally: Tally, *, until: float = math.inf, until_filled: bool = False) -> None:
-        """Returns once the mail is with the connections, so that they never run dry. `wait` sees it end."""
+    def send(self, selection: Selection, *tallies: Tally, until: float = math.inf, until_filled: bool = False) -> None:
+        """Returns once the mail is with the connections, so that they never run dry. `wait` sees it end.
+
+        There is a tally for each of the selection's runs.
+        """
         patience = time.monotonic() + _PATIENCE_SECONDS
         while not self.stopping.is_set() and time.monotonic() < min(until, patience):
             if not (load := self._lanes.tray.wait_for_room(0.5)):
                 continue
-            step = self._step(selection, load, tally)
+            step = self._step(selection, load, tallies)
             if step == _Step.DONE or (until_filled and selection.filled):
                 return
             if step == _Step.NO_CONNECTION:
                 self.stopping.wait(0.05)
                 continue
             if step == _Step.PROBED:
-                self.wait(tally)
+                self.wait(*tallies)
             patience = time.monotonic() + _PATIENCE_SECONDS
 
     def afterwards(self, tally: Tally, write: Callable[[], None]) -> None:
         """Commit this write once all of the tally's mail has ended, without waiting for that."""
         tally.when_done(lambda: self._lanes.marks.pass_on(write))
 
-    def wait(self, tally: Tally) -> None:
-        while not tally.wait(0.2) and not self.stopping.is_set():
+    def wait(self, *tallies: Tally) -> None:
+        while not all(tally.wait(0.2) for tally in tallies) and not self.stopping.is_set():
             pass
         self._lanes.marks.flush(_SHUTDOWN_SECONDS)
 
@@ -77,7 +81,7 @@ class Courier:
         self.stop()
         self._lanes.close(_SHUTDOWN_SECONDS)
 
-    def _step(self, selection: Selection, load: int, tally: Tally) -> _Step:
+    def _step(self, selection: Selection, load: int, tallies: Sequence[Tally]) -> _Step:
         self._see_pause()
         try:
             site, now = settings.site(), clock.now()
@@ -93,7 +97,7 @@ class Courier:
             if not rows:
                 return _Step.DONE
             bearable = _bearable(rows)
-            step = self._take(bearable, selection, tally, site, now, paused)
+            step = self._take(bearable, selection, tallies, site, now, paused)
             return _Step.DONE if step == _Step.MORE and len(bearable) == len(rows) < most else step
         finally:
             db.session.rollback()
@@ -108,7 +112,7 @@ class Courier:
         self,
         rows: Sequence[AnyRow],
         selection: Selection,
-        tally: Tally,
+        tallies: Sequence[Tally],
         site: Site,
         now: datetime,
         paused: AnyRow | None,
@@ -118,14 +122,17 @@ class Courier:
         new_leases = leases.acquire(more, site.config.smtp_connections, now)
         if not open_lanes and not new_leases:
             return _Step.NO_CONNECTION
-        parcels, ended = pack(claims.claim(rows, selection, site, now), site, tally, now)
+        runs = selection.deal(rows)
+        mails = claims.claim(runs, site, now)
+        parcels, ended = pack(mails, site, lambda mail: tallies[runs[mail.id]], now)
         entries.record(ended, now)
         if paused and parcels and not gate.take_probe(paused, now):
             return _Step.DONE
         db.session.commit()
-        tally.opened(len(parcels) + len(ended))
+        for run, number in Counter(runs[mail.id] for mail in mails).items():
+            tallies[run].opened(number)
         for ending in ended:
-            tally.closed(counted_as(ending))
+            ending.parcel.tally.closed(counted_as(ending))
         for parcel in parcels:
             parcel.is_probe = bool(paused)
         assert site.config.mail_server
@@ -135,5 +142,6 @@ class Courier:
 
 def _bearable(rows: Sequence[AnyRow]) -> Sequence[AnyRow]:
     """The first of them, up to as much heavy mail as may be in memory at once."""
-    heavy = [place for place, row in enumerate(rows) if row.kind in KINDS and KINDS[row.kind].heavy]
+    heavy_kinds = {kind.name for kind in KINDS.values() if kind.heavy}
+    heavy = [place for place, (_, kind, *_) in enumerate(rows) if kind in heavy_kinds]
     return rows[: heavy[_MOST_HEAVY]] if len(heavy) > _MOST_HEAVY else rows

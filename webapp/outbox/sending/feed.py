@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from dataclasses import replace
-from queue import Empty, SimpleQueue
 
 from flask import Flask
 from sqlalchemy.exc import SQLAlchemyError
@@ -12,6 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from webapp import clock, settings
 from webapp.mail.connection import Connection
 from webapp.mail.delivery import Result, Verdict
+from webapp.mail.switchboard import Switchboard
 from webapp.mail.transfer import send_all
 from webapp.outbox import gate, quoted_links
 from webapp.outbox.checks import check
@@ -27,10 +27,11 @@ _MARK_SECONDS = 30.0  # How long a server is kept waiting while the database is 
 
 
 class Feed:
-    def __init__(self, app: Flask, tray: Tray, marks: Marks) -> None:
+    def __init__(self, app: Flask, tray: Tray, marks: Marks, switchboard: Switchboard) -> None:
         self._app = app
         self._tray = tray
         self._marks = marks
+        self._switchboard = switchboard
         self.halted = threading.Event()  # By a fault of the account, or at shutdown.
         self._sending: set[Connection] = set()
         self._blocked: set[Parcel] = set()
@@ -41,6 +42,9 @@ class Feed:
 
     def send_on(self, connection: Connection) -> None:
         """Until the tray is empty or the connection ends."""
+        self._switchboard.run(lambda: self._converse(connection))
+
+    def _converse(self, connection: Connection) -> None:
         self._sending.add(connection)
         try:
             send_all(connection, self)
@@ -61,13 +65,17 @@ class Feed:
         return None
 
     def announce(self, envelope: Parcel) -> None:
-        envelope.announced = True
-        self._marks.submit(envelope)
+        if not envelope.announced:
+            envelope.announced = True
+            self._marks.submit(envelope)
 
-    def cleared(self, envelope: Parcel) -> bool:
+    def cleared(self, envelope: Parcel, following: Parcel | None) -> bool:
+        if following and envelope.marked is None:  # The server is faster than the database, so halve the commits.
+            self.announce(following)
         may_go = self._wait_for_mark(envelope)
         if may_go and time.monotonic() - envelope.checked_at > _STALE_SECONDS:
-            self.announce(envelope)
+            envelope.marked = None
+            self._marks.submit(envelope)
             may_go = self._wait_for_mark(envelope) and not self._check_again(envelope)
         envelope.forbidden = not may_go
         return may_go
@@ -85,7 +93,7 @@ class Feed:
         else:
             # Its mark is taken back, so that a crash while it waits leaves it in no doubt.
             self._marks.submit(Ending(envelope, None, stays=True))
-            self._tray.put_back(replace(envelope, answer=SimpleQueue(), announced=False))
+            self._tray.put_back(replace(envelope, marked=None, announced=False))
 
     def cannot_connect(self, result: Result) -> None:
         """Record the fault on the mail that met it, and hand the rest back."""
@@ -107,18 +115,15 @@ class Feed:
         self._hand_back(self._tray.take_all())
 
     def _wait_for_mark(self, parcel: Parcel) -> bool:
-        if parcel.answer.empty():
+        if parcel.marked is None:
             self._blocked.add(parcel)
             self._hurry_if_all_wait()
-        try:
-            return parcel.answer.get(timeout=_MARK_SECONDS)
-        except Empty:
-            return False
-        finally:
+            self._switchboard.wait_until(lambda: parcel.marked is not None, _MARK_SECONDS)
             self._blocked.discard(parcel)
+        return bool(parcel.marked)
 
     def _hurry_if_all_wait(self) -> None:
-        if len(self._blocked) >= len(self._sending) and all(parcel.answer.empty() for parcel in list(self._blocked)):
+        if len(self._blocked) >= len(self._sending) and all(parcel.marked is None for parcel in self._blocked):
             self._marks.hurry()
 
     def _hand_back(self, parcels: list[Parcel]) -> None:
@@ -126,6 +131,9 @@ class Feed:
             self._marks.submit(Ending(parcel, None))
 
     def _check_again(self, parcel: Parcel) -> Ending | None:
+        return self._switchboard.aside(lambda: self._check(parcel))
+
+    def _check(self, parcel: Parcel) -> Ending | None:
         try:
             with self._app.app_context():
                 site = settings.site()

@@ -1,4 +1,7 @@
-"""This process's SMTP connections, each in a thread of its own and kept for as long as mail keeps coming."""
+"""This process's SMTP connections, kept for as long as mail keeps coming.
+
+Each has a thread that opens and closes it. While it carries mail, it runs in the switchboard with the others.
+"""
 
 import logging
 import math
@@ -12,6 +15,7 @@ from flask import Flask
 from webapp.mail.connection import Connection
 from webapp.mail.delivery import ConnectFailed, Result
 from webapp.mail.server import MailServer
+from webapp.mail.switchboard import Switchboard
 from webapp.outbox.sending import leases
 from webapp.outbox.sending.feed import Feed
 from webapp.outbox.sending.ledger import Ledger
@@ -45,8 +49,9 @@ class Lanes:
         self.workers = 1  # How many share the connections, this one included.
         self.tray = Tray(2 * self._most)
         self._ledger = Ledger(app, self._leases)
-        self.marks = Marks(app, self._ledger)
-        self.feed = Feed(app, self.tray, self.marks)
+        self._switchboard = Switchboard()
+        self.marks = Marks(app, self._ledger, self._switchboard.ring)
+        self.feed = Feed(app, self.tray, self.marks, self._switchboard)
 
     def expect(self, parcels: int) -> tuple[int, int]:
         """Keep the open lanes for mail that is about to come. Gives their number, and how many more it could use."""
@@ -83,6 +88,7 @@ class Lanes:
         self.marks.flush(4)
         self.marks.close()
         self._ledger.close()
+        self._switchboard.close()
 
     def _allowed(self, now: float) -> int:
         """At first only a fair share, so that the other workers can join in. Then also what they have left."""

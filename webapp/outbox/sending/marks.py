@@ -29,8 +29,9 @@ Item = Parcel | Ending | Callable[[], None]
 class Marks(GroupWriter[Item]):
     """Keeps order: a connection's result is committed no later than its next mark, which bounds a crash's doubt."""
 
-    def __init__(self, app: Flask, ledger: Ledger) -> None:
+    def __init__(self, app: Flask, ledger: Ledger, on_marked: Callable[[], None]) -> None:
         self._ledger = ledger
+        self._on_marked = on_marked
         self._connection: Connection | None = None
         super().__init__(app, _GATHER_SECONDS)
 
@@ -61,12 +62,14 @@ class Marks(GroupWriter[Item]):
     def tell(self, group: list[Item], written: set[int]) -> None:
         for item in group:
             if isinstance(item, Parcel):
-                item.answer.put(item.mail.id in written)
+                item.marked = item.mail.id in written
             elif isinstance(item, Ending):
                 if not item.stays:
                     self._ledger.submit(item)
             else:
                 item()
+        if group:
+            self._on_marked()
 
     def let_go(self) -> None:
         connection, self._connection = self._connection, None

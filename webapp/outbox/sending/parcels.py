@@ -2,21 +2,20 @@
 
 import threading
 import time
-import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from queue import SimpleQueue
 
-from webapp.db.bulk import insert_many, update_many
+from webapp.db.bulk import update_many
 from webapp.mail.delivery import Envelope, Result
 from webapp.mail.message import wire_address
 from webapp.outbox import bcc
 from webapp.outbox.checks import check, not_built
 from webapp.outbox.compose import Composed, compose
 from webapp.outbox.kinds import Letter, Mail, Stop
-from webapp.outbox.models import Notification, StoredMessage
+from webapp.outbox.models import Notification
+from webapp.outbox.sending.store import Store
 from webapp.outbox.wording import Wording
 from webapp.settings import Site
 
@@ -70,8 +69,8 @@ class Parcel(Envelope):
     template: str | None = None
     is_probe: bool = False
     checked_at: float = field(default_factory=time.monotonic)
-    answer: SimpleQueue[bool] = field(default_factory=SimpleQueue)  # Is its mark committed?
     announced: bool = False
+    marked: bool | None = None  # Is its mark committed? None until that is known.
     forbidden: bool = False  # Its mark was refused, or never came.
 
 
@@ -86,12 +85,14 @@ class Ending:
     stays: bool = False  # Only its mark ends: it waits for another connection.
 
 
-def pack(mails: Sequence[Mail], site: Site, tally: Tally, now: datetime) -> tuple[list[Parcel], list[Ending]]:
+def pack(
+    mails: Sequence[Mail], site: Site, tally_of: Callable[[Mail], Tally], now: datetime
+) -> tuple[list[Parcel], list[Ending]]:
     """The parcels that can go, and the endings of those that cannot."""
     findings, wording, sender = check(mails, site), Wording(site), wire_address(site.sender or "")
-    ready, ended, stored, renamed = [], [], [], []
+    ready, ended, renamed, store = [], [], [], Store()
     for mail in mails:
-        parcel, letter = Parcel(sender, "", b"", mail, site, tally), findings[mail.id]
+        parcel, letter = Parcel(sender, "", b"", mail, site, tally_of(mail)), findings[mail.id]
         if not isinstance(letter, Letter):
             ended.append(Ending(parcel, letter))
             continue
@@ -101,11 +102,11 @@ def pack(mails: Sequence[Mail], site: Site, tally: Tally, now: datetime) -> tupl
             ended.append(Ending(parcel, not_built(mail, error)))
             continue
         ready.append(parcel)
-        stored.append(_stored_row(mail, composed))
-        shown = {"to_name": letter.to_name, "to_address": letter.to_address, "subject": composed.subject}
-        if any(getattr(mail, name) != value for name, value in shown.items()):
-            renamed.append({"id": mail.id, **shown})
-    insert_many(StoredMessage, stored)
+        store.add(mail, composed)
+        name, address, subject = letter.to_name, letter.to_address, composed.subject
+        if (name, address, subject) != (mail.to_name, mail.to_address, mail.subject):
+            renamed.append({"id": mail.id, "to_name": name, "to_address": address, "subject": subject})
+    store.flush()
     update_many(Notification, renamed)
     return ready, ended
 
@@ -116,19 +117,3 @@ def _fill(parcel: Parcel, letter: Letter, wording: Wording, now: datetime) -> Co
     parcel.address = letter.to_address or ""
     parcel.recipient, parcel.data, parcel.template = wire_address(parcel.address), composed.wire, composed.template
     return composed
-
-
-def _stored_row(mail: Mail, composed: Composed) -> dict[str, object]:
-    return {
-        "notification_id": mail.id,
-        "claim": mail.claim,
-        "compressed": _compressed(composed.stored),
-        "blanked": composed.stored != composed.wire,
-        "template": composed.template,
-    }
-
-
-def _compressed(data: bytes) -> bytes:
-    # For a few kilobytes, setting up zlib's default tables costs as much as compressing.
-    packer = zlib.compressobj(1, wbits=13, memLevel=5)
-    return packer.compress(data) + packer.flush()

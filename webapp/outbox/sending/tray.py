@@ -9,7 +9,7 @@ from webapp.outbox.models import Priority
 from webapp.outbox.sending.parcels import Parcel
 
 _SECONDS_AHEAD = 0.25
-_LARGEST_LOAD = 200
+_LARGEST_LOAD = 500
 
 
 class Tray:

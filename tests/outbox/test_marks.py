@@ -1,0 +1,31 @@
+import time
+
+import pytest
+from sqlalchemy import func, select
+
+from tests.support.outbox import copies, statuses
+from tests.support.records import crowd, notices_to
+from webapp.outbox.models import Notification
+from webapp.outbox.sending.marks import Marks
+
+IN_DOUBT = select(func.count(Notification.handed_over_at)).where(Notification.reply.is_(None))
+
+
+@pytest.mark.parametrize("connections", [1, 3])
+def test_behind_a_slow_database_marks_go_in_pairs_and_never_leave_more_in_doubt(office, monkeypatch, connections):
+    office.set_env(SMTP_CONNECTIONS=connections)
+    write, doubts = Marks.write, []
+
+    def slowly(self, group):
+        time.sleep(0.02)
+        if written := write(self, group):
+            doubts.append(self._connection.scalar(IN_DOUBT))
+        return written
+
+    monkeypatch.setattr(Marks, "write", slowly)
+    names = ["reject", "spam", *crowd(30), "tempfail"]
+    office.apply(*notices_to(*names))
+    office.tick()
+    assert connections < max(doubts) <= 2 * connections
+    assert statuses(office) == {"sent": 30, "failed": 3}
+    assert copies(office.smtp) == dict.fromkeys(crowd(30), 1)
