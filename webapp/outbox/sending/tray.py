@@ -4,19 +4,21 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
+from itertools import accumulate
 
 from webapp.outbox.models import Priority
 from webapp.outbox.sending.parcels import Parcel
 
 _SECONDS_AHEAD = 0.25
 _LARGEST_LOAD = 500
+_MOST_BYTES = 3 * 2**20  # Of one load. A logo makes each mail ten times the size.
 
 
 class Tray:
     def __init__(self, smallest_load: int) -> None:
         self._smallest_load = smallest_load
         self._parcels: deque[Parcel] = deque()
-        self._taken_at: deque[float] = deque(maxlen=_LARGEST_LOAD)
+        self._taken: deque[tuple[float, int]] = deque(maxlen=_LARGEST_LOAD)  # When each left, and its size.
         self._low_mark = smallest_load
         self._lock = threading.Lock()
         self._filled = threading.Condition(self._lock)
@@ -32,7 +34,8 @@ class Tray:
             if not self._low.wait_for(lambda: len(self._parcels) <= self._low_mark, seconds):
                 return 0
             since = time.monotonic() - _SECONDS_AHEAD
-            load = max(self._smallest_load, sum(at > since for at in self._taken_at))
+            sizes = (size for at, size in reversed(self._taken) if at > since)
+            load = max(self._smallest_load, sum(total <= _MOST_BYTES for total in accumulate(sizes)))
             self._low_mark = load // 2
             return load
 
@@ -53,7 +56,7 @@ class Tray:
         with self._lock:
             if not self._parcels:
                 return None
-            self._taken_at.append(time.monotonic())
+            self._taken.append((time.monotonic(), len(self._parcels[0].data)))
             if len(self._parcels) == self._low_mark + 1:
                 self._low.notify_all()
             return self._parcels.popleft()
