@@ -135,6 +135,12 @@ def test_an_edit_does_not_undo_what_a_colleague_changed_meanwhile(office, staff,
     assert (saved.title, saved.client.ref, str(saved.due), len(saved.staff)) == ("Visa", "yan", "2027-06-01", 1)
 
 
+def test_the_timeline_spells_a_due_date_as_the_rest_of_the_page_does(office, staff, url):
+    office.apply(edit("case", "permit", due="2027-06-01"))
+    office.apply(edit("case", "permit", due="2027-07-15"))
+    assert "1 Jun 2027 → 15 Jul 2027" in staff.visit(url).soup.text
+
+
 def test_an_edit_can_find_another_client_and_clear_the_staff(office, staff, url):
     office.apply(person("yan"))
     staff.submit(staff.submit(f"{url}/edit", {"find": "yan", "staff": []}, "Find"), button="Save")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import date
 from typing import Any, NamedTuple
 
 from sqlalchemy import select
@@ -39,11 +40,14 @@ class Line(NamedTuple):
     @property
     def changes(self) -> list[tuple[str, str]]:
         if self.entry.kind in rules.REMINDERS:
-            return [("Due date", self.entry.detail["due"])]
+            return [("Due date", _word("due", self.entry.detail["due"]))]
         if self.entry.kind == rules.CREATED:
             return [("Status", self.entry.detail["status"][1])]
         pairs = {name: pair for name, pair in self.entry.detail.items() if isinstance(pair, list)}
-        return [(_NAMES.get(name, name.capitalize()), " → ".join(map(_word, pair))) for name, pair in pairs.items()]
+        return [
+            (_NAMES.get(name, name.capitalize()), " → ".join(_word(name, value) for value in pair))
+            for name, pair in pairs.items()
+        ]
 
     @property
     def untold(self) -> list[tuple[str, str]]:
@@ -66,5 +70,7 @@ def lines(case_id: int, entries: Sequence[Entry]) -> list[Line]:
     return [Line(entry, item, caused[entry.id]) for entry, _, item in stories.of(entries)]
 
 
-def _word(value: Any) -> str:
+def _word(name: str, value: Any) -> str:
+    if name == "due" and value:
+        return f"{(day := date.fromisoformat(value)).day} {day:%b %Y}"
     return ("yes" if value else "no") if isinstance(value, bool) else str(value or "none")
