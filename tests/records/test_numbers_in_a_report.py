@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.records import booking, edit, event, notice, person, registration
 from webapp.db import db
-from webapp.outbox import actions
+from webapp.outbox import actions, blocks
 from webapp.records import event_messages, fan_out
 
 PEOPLE = [person("zoe"), person("left", active=False), person("offline", email=None)]
@@ -22,6 +22,19 @@ def test_a_fan_out_counts_alike_whoever_does_it(office, monkeypatch, most_in_a_p
         monkeypatch.setattr(module, "MOST_IN_A_PAGE", most_in_a_page)
     office.apply(*PEOPLE, event(), *BOOKINGS, notify=False)
     assert office.apply(record, in_page=True).mails == office.tick().sent == 1
+
+
+@pytest.mark.parametrize("most_in_a_page", [1, 500])
+@pytest.mark.parametrize(("record", "going"), [(edit("event", "workshop", start="2027-05-04T14:00"), 2), (MESSAGE, 1)])
+def test_mail_that_a_suppression_or_opt_out_stops_is_not_counted(office, monkeypatch, most_in_a_page, record, going):
+    for module in (fan_out, event_messages):
+        monkeypatch.setattr(module, "MOST_IN_A_PAGE", most_in_a_page)
+    names = ("zoe", "bounced", "quiet")
+    office.apply(*map(person, names), event(), *map(registration, names), notify=False)
+    blocks.block("Bounced@example.org", blocks.Scope.SUPPRESSED, "550")
+    blocks.block("quiet@example.org", blocks.Scope.OPT_OUT, "asked")
+    db.session.commit()
+    assert office.apply(record, in_page=True).mails == office.tick().sent == going
 
 
 def test_a_reminder_that_is_not_planned_again_is_not_counted(office):

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, select
 
 from webapp.db import db
 from webapp.db.bulk import among, chunks
 from webapp.events.models import Event, Registration
+from webapp.outbox import blocks
 from webapp.people.models import Person
 
 
@@ -40,9 +41,10 @@ def ids_where(*conditions: ColumnElement[bool]) -> list[int]:
     return list(db.session.scalars(select(Registration.id).where(*conditions).order_by(Registration.id)))
 
 
-def count_reachable(ids: Iterable[int]) -> int:
-    query = select(func.count()).join_from(Registration, Person).where(Person.active, Person.email.is_not(None))
-    return sum(db.session.scalar(query.where(among(Registration.id, chunk))) or 0 for chunk in chunks(ids))
+def count_reachable(ids: Iterable[int], kind: str) -> int:
+    query = select(Person.email).join_from(Registration, Person).where(Person.active)
+    addresses = (db.session.scalars(query.where(among(Registration.id, chunk))).all() for chunk in chunks(ids))
+    return sum(blocks.count_passing([(kind, address) for address in some if address]) for some in addresses)
 
 
 def in_chunks(ids: Iterable[int]) -> Iterator[list[Attendee]]:

@@ -1,7 +1,7 @@
 """Addresses that must not be written to: opt-outs, and the suppression list."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
 
@@ -11,7 +11,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from webapp import clock
 from webapp.db import Base, BigId, db
 from webapp.db.bulk import among, insert_new
-from webapp.outbox.kinds import Kind, Mail, Stop
+from webapp.outbox.kinds import KINDS, Kind, Mail, Stop
 from webapp.outbox.models import Status
 
 
@@ -51,6 +51,12 @@ def find(addresses: Iterable[str]) -> dict[str, list[Block]]:
     for entry in db.session.scalars(select(Block).where(among(Block.key, keys.values()))):
         by_key.setdefault(entry.key, []).append(entry)
     return {address: by_key[key] for address, key in keys.items() if key in by_key}
+
+
+def count_passing(mails: Sequence[tuple[str, str]]) -> int:
+    """How many of these, each a kind and an address, no block would stop."""
+    blocked = find(address for _, address in mails) if mails else {}
+    return sum(not (address in blocked and stop_for(KINDS[kind], blocked[address])) for kind, address in mails)
 
 
 def carry_opt_out(old: str, new: str) -> None:

@@ -12,7 +12,7 @@ from sqlalchemy import select, update
 from webapp import clock
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among, chunks, insert_new
-from webapp.outbox import states
+from webapp.outbox import blocks, states
 from webapp.outbox.kinds import KINDS, Stop
 from webapp.outbox.models import Notification, Priority, SpentKey, Status
 
@@ -58,6 +58,12 @@ def add(drafts: Iterable[Draft], priority: Priority = Priority.IMMEDIATE) -> lis
 def plan(drafts: Iterable[Draft]) -> int:
     """Store those that are new, and give their number."""
     return sum(1 for _ in _store(drafts, Priority.SCHEDULED))
+
+
+def count_going(drafts: Iterable[Draft]) -> int:
+    """How many would reach the mail server, as things stand."""
+    wanted = (draft for draft in drafts if not (draft.stop or draft.to_inactive))
+    return blocks.count_passing([(draft.kind, draft.to_address) for draft in wanted if draft.to_address])
 
 
 def _store(drafts: Iterable[Draft], priority: Priority) -> Iterator[AnyRow]:

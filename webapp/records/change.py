@@ -127,7 +127,6 @@ class Change:
 
     def send(self, draft: Draft) -> None:
         self._drafts.append(draft)
-        self.report.mails += bool(draft.to_address and not (draft.stop or draft.to_inactive))
 
     def withhold(self, about: str | None, number: int) -> None:
         self._withheld[about] += number
@@ -148,6 +147,7 @@ class Change:
         self.store_mail()
 
     def store_mail(self) -> None:
+        self.report.mails += drafts.count_going(self._drafts)
         priority = Priority.FAN_OUT if self.report.mails > FEW else Priority.IMMEDIATE
         self.queued[priority] += drafts.add(self._drafts, priority)
         self._drafts.clear()

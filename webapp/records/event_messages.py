@@ -100,7 +100,7 @@ def _follow_up(message: EventMessage, change: Change) -> None:
     elif change.in_page and len(audience) > MOST_IN_A_PAGE:
         chores.add(messages.DRAFT, message_id=message.id, registration_ids=audience)
         change.report.deferred = True
-        change.report.mails += attendees.count_reachable(audience)
+        change.report.mails += attendees.count_reachable(audience, messages.MESSAGE.name)
     else:
         _send(message, audience, change)
 

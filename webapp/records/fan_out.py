@@ -26,7 +26,7 @@ def announce(change: Change, news: News, registration_ids: Sequence[int]) -> Non
     if change.in_page and len(registration_ids) > MOST_IN_A_PAGE:
         chores.add(ANNOUNCE, news=list(news), registration_ids=registration_ids)
         change.report.deferred = True
-        change.report.mails += attendees.count_reachable(registration_ids)
+        change.report.mails += attendees.count_reachable(registration_ids, news.kind)
         return
     for chunk in chunks(changes.drafts(news, registration_ids)):
         for draft in chunk:
