@@ -1,15 +1,14 @@
 """The site's name, logo and colour as mail shows them."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _HEX_COLOUR = re.compile(r"#(?:[0-9a-fA-F]{3}){1,2}")
 _NEUTRAL = "#374151"
 _READABLE = 4.5  # WCAG 2, level AA
 
 
-@dataclass(frozen=True, slots=True)
-class Look:
+class Look(NamedTuple):
     site_name: str
     colour: str
     logo_cid: str | None

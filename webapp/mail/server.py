@@ -49,7 +49,7 @@ class MailServer:
         except Refused as refusal:
             raise Refused(refusal.message, field="SMTP_URL") from None
 
-    @property
+    @cached_property
     def label(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 

@@ -58,12 +58,21 @@ class MailTemplate:
         return Rendered(self._render_subject(values), text.fill(shown, shown), html.fill(escaped, shown))
 
     def _render_subject(self, values: Mapping[str, object]) -> str:
-        outline, shown = self._subject.run(values)
-        subject, *rest = _MARK.split(outline)
-        for value, piece in zip(shown, rest, strict=True):
-            subject += value + piece
-        subject = one_line(subject)
-        return subject if len(subject) <= MAX_SUBJECT else subject[: MAX_SUBJECT - 1] + "…"
+        """A mailing's mails mostly share their subject, so one that is made of text alone is remembered."""
+        used = [values.get(name) for name in self._subject.names]
+        return (_remembered_subject if set(map(type, used)) <= {str} else _subject)(self._subject, *used)
+
+
+def _subject(program: Program, *used: object) -> str:
+    outline, shown = program.run(dict(zip(program.names, used, strict=True)))
+    subject, *rest = _MARK.split(outline)
+    for value, piece in zip(shown, rest, strict=True):
+        subject += value + piece
+    subject = one_line(subject)
+    return subject if len(subject) <= MAX_SUBJECT else subject[: MAX_SUBJECT - 1] + "…"
+
+
+_remembered_subject = lru_cache(maxsize=8)(_subject)
 
 
 @lru_cache(maxsize=32)  # A mailing's mails share most of their values.

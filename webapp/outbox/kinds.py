@@ -72,8 +72,7 @@ class Stop(NamedTuple):
     cause: str | None = None
 
 
-@dataclass(frozen=True)
-class RetryRule:
+class RetryRule(NamedTuple):
     attempts: int
     minutes: tuple[int, ...]
     batch: int  # The most that one run takes.

@@ -1,7 +1,7 @@
 """Reading and writing the settings, and joining them with the environment's part."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from urllib.parse import urlsplit
 
 from sqlalchemy import select, update
@@ -28,11 +28,11 @@ class Site:
     settings: Settings
     config: config.Config
 
-    @property
+    @cached_property
     def sender(self) -> str | None:
         return self.settings.smtp_email or self.settings.company_email or self.config.mail_from
 
-    @property
+    @cached_property
     def url(self) -> str | None:
         return self.config.base_url or self.settings.site_url or self.config.own_url
 
