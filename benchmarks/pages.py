@@ -2,6 +2,7 @@
 
 import time
 from datetime import timedelta
+from itertools import combinations, product
 
 from itsdangerous import URLSafeSerializer
 
@@ -37,10 +38,25 @@ API_PATHS = (
 )
 
 
-def mail_paths():
-    def day(back):
-        return (clock.now() - timedelta(days=back)).date()
+def day(back):
+    return (clock.now() - timedelta(days=back)).date()
 
+
+def mixed_paths():
+    """Every pair of two filters that are each true of much mail, which is the hardest case for an index."""
+    filters = [
+        ["status=sent", "status=cancelled", "status=failed", "status=pending"],
+        ["kind=notice", "kind=event.reminder", "kind=case.status_changed"],
+        ["to=müller", "to=example.net", "to=member47"],
+        ["subject=reminder", "subject=newsletter", "subject=clinic", "subject=permit+7"],
+        [f"from={day(400)}&until={day(370)}", f"from={day(600)}&until={day(200)}"],
+        ["cause=mailbox+full"],
+        ["late=under+10+minutes", "late=an+hour+or+more"],
+    ]
+    return [f"/history?{one}&{other}" for two in combinations(filters, 2) for one, other in product(*two)]
+
+
+def mail_paths():
     statuses = "sent scheduled queued failed cancelled pending retrying unresolved unconfirmed bounced"
     words = (
         "member4711@example.com zoë müller example.org nobody-here ñandú иван 王伟 e1500 reminder clinic+15 permit e"
@@ -55,15 +71,21 @@ def mail_paths():
         *(f"until={day(700)}", f"until={day(900)}", f"from={day(-1)}", f"from={day(6)}&late=an+hour+or+more"),
         *(f"status=scheduled&from={day(-2)}&until={day(-2)}", f"kind=notice&status=sent&until={day(300)}"),
         *("kind=event.reminder&to=müller&status=cancelled", "kind=notice&to=zoë", "kind=notice&subject=reminder"),
+        *("late=under+10+minutes", "late=an+hour+or+more"),
     ]
     searches = (f"/search?q={word}" for word in words.split())
     return ["/", "/history", "/history/50000", *(f"/history?{query}" for query in lists), *searches]
 
 
 def measure(client, token, more_paths, times):
+    _measure("pages", client, token, (*mail_paths(), *OTHER_PATHS, *more_paths, *API_PATHS), times)
+    _measure("pages that mix two common filters", client, token, mixed_paths(), max(1, times // 4))
+
+
+def _measure(name, client, token, paths, times):
     """Prints the slowest, and every miss."""
     timings = {}
-    for path in (*mail_paths(), *OTHER_PATHS, *more_paths, *API_PATHS):
+    for path in paths:
         headers = {"Authorization": f"Bearer {token}"} if path in API_PATHS else {}
         timings[path], page = _p95(client, path, headers, times)
         if path.startswith("/history") and 'rel="next"' in page:
@@ -71,9 +93,7 @@ def measure(client, token, more_paths, times):
     slowest = sorted(timings.items(), key=lambda item: -item[1])
     misses = sum(milliseconds >= GOAL_MS for milliseconds in timings.values())
     middle = slowest[len(slowest) // 2][1]
-    print(
-        f"  {len(timings)} pages: {misses} with p95 of {GOAL_MS} ms or more, the middle one {middle:.0f} ms. Slowest:"
-    )
+    print(f"  {len(timings)} {name}: {misses} with p95 of {GOAL_MS} ms or more, the middle one {middle:.0f} ms")
     for path, milliseconds in slowest[: max(5, misses)]:
         print(f"  {milliseconds:6.0f} ms  {path}", flush=True)
 

@@ -50,11 +50,12 @@ def _tables() -> None:
         sa.Column("field", sa.Text(), nullable=False),
         sa.Column("anchor", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("first_id", sa.BigInteger(), nullable=False),
         sa.Column("last_id", sa.BigInteger(), nullable=False),
         sa.Column("first_at", sa.DateTime(), nullable=False),
         sa.Column("last_at", sa.DateTime(), nullable=False),
-        sa.PrimaryKeyConstraint("field", "anchor", "text", name=op.f("pk_catalogue")),
+        sa.PrimaryKeyConstraint("field", "anchor", "text", "kind", name=op.f("pk_catalogue")),
         sqlite_with_rowid=False,
     )
     op.create_table(

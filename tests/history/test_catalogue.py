@@ -2,6 +2,7 @@
 
 import random
 from datetime import timedelta
+from itertools import combinations
 
 import pytest
 from sqlalchemy import delete, select, text
@@ -12,8 +13,8 @@ from webapp import clock
 from webapp.accounts.permissions import Actor
 from webapp.db import db
 from webapp.db.bulk import insert_many
-from webapp.evidence import filters, lookup
-from webapp.outbox import catalogue, shelves
+from webapp.evidence import filters, lookup, routes
+from webapp.outbox import catalogue, lateness, shelves
 from webapp.outbox.models import AWAITS_RETRY, Notification
 
 READER = Actor("reader", frozenset(["history"]))
@@ -25,9 +26,11 @@ CHOICES = {
     "topic": ["event:1"],
     "to": ["ZOË", "n1", "@", "nobody"],
     "subject": ["parking 1", "PARK", "tail"],
+    "late": list(lateness.BANDS),
     "since": [TODAY - timedelta(days=days) for days in (1, 20)],
     "before": [TODAY - timedelta(days=days) for days in (-3, 10)],
 }
+THREES = list(combinations(CHOICES, 3))
 
 
 def some_mail(chance):
@@ -47,7 +50,7 @@ def some_mail(chance):
         "cause": "mailbox full" if status in ("failed", "retrying") else None,
         "priority": 3,
         "created_at": at,
-        "due_at": at,
+        "due_at": at - timedelta(seconds=chance.choice([0, 0, 9, 10, 70, 5000]) if status == "sent" else 0),
         "next_attempt_at": at if status in ("scheduled", "retrying") else None,
         "finished_at": None if status in ("scheduled", "retrying", "processing") else at,
     }
@@ -74,15 +77,15 @@ def kept(*some):
 def test_every_route_finds_the_same(office, monkeypatch, most, phrases):
     chance = random.Random(most + phrases)
     monkeypatch.setattr(lookup, "MOST", most)
-    monkeypatch.setattr(lookup, "MOST_PHRASES", phrases)
+    monkeypatch.setattr(routes, "MOST_IN_RUNS", 2 * most)
+    monkeypatch.setattr(routes, "MOST_PHRASES", phrases)
     monkeypatch.setattr(shelves, "MOST", phrases)
     monkeypatch.setattr(catalogue, "STEP", 30)
     insert_many(Notification, [some_mail(chance) for _ in range(250)])
     db.session.commit()
     catalogue.catch_up(clock.now())
     assert "Parking" in words()
-    for _ in range(60):
-        names = chance.sample(list(CHOICES), chance.choice([1, 1, 2, 3]))
+    for names in [*combinations(CHOICES, 1), *combinations(CHOICES, 2), *chance.sample(THREES, 25)]:
         chosen = filters.Filter(**{name: chance.choice(CHOICES[name]) for name in names})
         found, truth = lookup.find(chosen, READER), ids(chosen.conditions(READER))
         assert ids(found.conditions) == truth, chosen
@@ -90,6 +93,15 @@ def test_every_route_finds_the_same(office, monkeypatch, most, phrases):
     for word in CHOICES["to"] + CHOICES["subject"]:
         either = [ids(filters.Filter(**{name: word}).conditions(READER)) for name in ("to", "subject")]
         assert lookup.newest(word, READER, 3) == sorted({*either[0], *either[1]}, reverse=True)[:3], word
+
+
+@pytest.mark.parametrize("name", [name for name in CHOICES if name != "status"])
+def test_each_status_goes_with_each_other_filter(office, name):
+    chance = random.Random(1)
+    insert_many(Notification, [some_mail(chance) for _ in range(50)])
+    for status in CHOICES["status"]:
+        chosen = filters.Filter(status=status, **{name: CHOICES[name][0]})
+        assert ids(lookup.find(chosen, READER).conditions) == ids(chosen.conditions(READER)), chosen
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from webapp.db.search import by_ref
 from webapp.errors import Refused
 from webapp.events.models import Event, event_key
 from webapp.evidence import filters, lookup
+from webapp.outbox import lateness
 from webapp.outbox.export import LISTED
 from webapp.outbox.kinds import KINDS
 from webapp.people.models import Person, person_key
@@ -30,7 +31,7 @@ def _one_of(choices: Iterable[str], description: str) -> Any:
 class Listing(Query):
     status: _Text = _one_of(filters.STATUSES, "A status, or a narrower or wider choice such as `pending` or `final`.")
     kind: _Text = _one_of(KINDS, "The kind of mail.")
-    late: _Text = _one_of(filters.LATENESS, "How long after falling due it was sent. Each band leaves out the faster.")
+    late: _Text = _one_of(lateness.BANDS, "How long after falling due it was sent. Each band leaves out the faster.")
     cause: _Text = Field("", description="Exactly as a notification gives it.")
     to: _Text = Field("", description="Part of the recipient's address or name.")
     subject: _Text = Field("", description="Part of the subject.")

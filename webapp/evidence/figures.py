@@ -6,14 +6,15 @@ from datetime import date, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Select, case, func, select
+from sqlalchemy import Select, func, select
 
 from webapp.accounts.permissions import Actor
 from webapp.db import db
 from webapp.evidence import filters, lookup
-from webapp.evidence.filters import LATENESS, start_of
+from webapp.evidence.filters import start_of
 from webapp.outbox.catalogue import FINISHED
 from webapp.outbox.export import LISTED
+from webapp.outbox.lateness import BANDS, band
 from webapp.outbox.models import AWAITS_RETRY, Notification, Priority, Status
 
 _N = Notification
@@ -67,11 +68,9 @@ def coming(today: date, zone: ZoneInfo) -> list[Figure]:
 def lateness(today: date, zone: ZoneInfo) -> list[Figure]:
     period = _last(WEEK, today)
     sent = (FINISHED, _N.status == Status.SENT, *filters.parse(period, zone).within(_N.finished_at))
-    seconds = filters.seconds_late()
-    bounded = [(seconds < most, name) for name, (_, most) in LATENESS.items() if most]
-    bands = select(case(*bounded, else_=list(LATENESS)[-1]).label("band")).where(*sent).subquery()
+    bands = select(band().label("band")).where(*sent).subquery()
     counts = dict(db.session.execute(select(bands.c.band, func.count()).group_by(bands.c.band)).all())
-    return [Figure(name, counts.get(name, 0), {"status": "sent", "late": name, **period}) for name in LATENESS]
+    return [Figure(name, counts.get(name, 0), {"status": "sent", "late": name, **period}) for name in BANDS]
 
 
 def _last(days: int, today: date) -> dict[str, str]:

@@ -7,13 +7,13 @@ from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement, and_, exists, func, or_, true
+from sqlalchemy import ColumnElement, and_, exists, or_, true
 
 from webapp.accounts.permissions import Actor
-from webapp.db import db
 from webapp.db.search import contains
 from webapp.errors import Refused
 from webapp.evidence import visibility
+from webapp.outbox import lateness
 from webapp.outbox.export import LISTED
 from webapp.outbox.kinds import KINDS
 from webapp.outbox.models import Note, Notification, Status
@@ -21,14 +21,6 @@ from webapp.outbox.models import Note, Notification, Status
 _N = Notification
 Condition = ColumnElement[bool]
 LONGEST = 500
-# Seconds from falling due to being accepted: at least the first, and less than the second.
-LATENESS = {
-    "under 10 seconds": (None, 10),
-    "under a minute": (10, 60),
-    "under 10 minutes": (60, 600),
-    "under an hour": (600, 3600),
-    "an hour or more": (3600, None),
-}
 _RESEND = _N.__table__.alias("resend")
 RESENT = exists().where(_RESEND.c.resend_of_id == _N.id)
 
@@ -86,9 +78,7 @@ class Filter:
             pending = and_(_UNFINISHED, *self.within(_N.due_at))
             found.append(or_(and_(*self.within(_N.finished_at)), pending))
         if self.late:
-            least, most = LATENESS[self.late]
-            found.append(_N.status == Status.SENT)
-            found += ([seconds_late() >= least] if least else []) + ([seconds_late() < most] if most else [])
+            found.append(lateness.is_in(self.late))
         if self.to:
             found.append(contains(self.to, _N.to_address, _N.to_name))
         if self.subject:
@@ -97,12 +87,6 @@ class Filter:
 
     def within(self, column: Any) -> list[Condition]:
         return ([column >= self.since] if self.since else []) + ([column < self.before] if self.before else [])
-
-
-def seconds_late() -> ColumnElement[Any]:
-    if db.engine.name == "sqlite":
-        return func.round((func.julianday(_N.finished_at) - func.julianday(_N.due_at)) * 86400, 3)
-    return func.date_part("epoch", _N.finished_at.op("-")(_N.due_at))
 
 
 def start_of(day: date, zone: ZoneInfo) -> datetime:
@@ -171,7 +155,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "topic": _key("event:4"),
     "to": str,
     "subject": str,
-    "late": _one_of(LATENESS),
+    "late": _one_of(lateness.BANDS),
     "from": _day,
     "until": _day,
 }

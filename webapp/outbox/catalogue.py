@@ -1,4 +1,4 @@
-"""A digest of finished mail that says where to look for a name, a subject or a date.
+"""A digest of finished mail that says where to look for a name, a subject, a date or a delay.
 
 The task writes it, so sending pays nothing for it. It only narrows a search: mail that is pending, or that finished
 after its mark, is read directly, and every match is checked against the notification itself.
@@ -15,7 +15,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from webapp.db import AnyRow, Base, db, lock_row
 from webapp.db.bulk import among, insert_new, upsert
 from webapp.db.search import contains, sought
-from webapp.outbox import shelves
+from webapp.outbox import lateness, shelves
 from webapp.outbox.models import Notification, Status
 from webapp.outbox.shelves import TOO_LONG
 
@@ -36,6 +36,7 @@ class Phrase(Base):
     field: Mapped[str] = mapped_column(primary_key=True)
     anchor: Mapped[str] = mapped_column(primary_key=True)
     text: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[str] = mapped_column(primary_key=True)  # Empty in the field "to", which it would make much longer.
     first_id: Mapped[int] = mapped_column(BigInteger)
     last_id: Mapped[int] = mapped_column(BigInteger)
     first_at: Mapped[datetime]
@@ -54,11 +55,17 @@ def _run_of(size: int) -> ColumnElement[str]:
 
 
 ANCHORS = {"to": _N.recipient, "subject": _N.topic}
-_FIELDS: dict[str, tuple[Any, Any]] = {
-    "to": (func.coalesce(_N.recipient, _run_of(64)), _N.to_name + "\n" + func.coalesce(_N.to_address, "")),
-    "subject": (func.coalesce(_N.topic, _run_of(64)), _N.subject),
-    "kind": (_run_of(4096), _N.kind),
-}
+_FIELDS = ("to", "subject", "kind", "late")
+
+
+def _anchor(field: str) -> ColumnElement[str]:
+    run = _run_of(4096 if field == "kind" else 64)
+    return func.coalesce(ANCHORS[field], run) if field in ANCHORS else run
+
+
+def _text(field: str) -> Any:
+    to = _N.to_name + "\n" + func.coalesce(_N.to_address, "")
+    return {"to": to, "subject": _N.subject, "kind": _N.kind, "late": lateness.band()}[field]
 
 
 def mark() -> datetime | None:
@@ -77,6 +84,8 @@ def finished_after(moment: datetime | None) -> ColumnElement[bool]:
 
 def phrases_with(field: str, text: str) -> ColumnElement[bool]:
     """Ask for the mark first, or what is catalogued in between would be missed."""
+    if field not in ANCHORS:
+        return and_(Phrase.field == field, Phrase.text == text)
     anchors = shelves.anchors_with(field, sought(text))
     near = [] if anchors is None else [among(Phrase.anchor, anchors)]
     return and_(Phrase.field == field, *near, contains(text, Phrase.text) | (Phrase.text == TOO_LONG))
@@ -109,7 +118,7 @@ def prune() -> None:
 def erasing(*conditions: ColumnElement[bool]) -> Iterator[None]:
     """Delete or blank the matching notifications inside this block, and their words leave the catalogue too."""
     lock_row(CatalogueMark)  # Holds off `catch_up`.
-    touched = {field: set(db.session.scalars(select(_FIELDS[field][0]).where(*conditions))) for field in ANCHORS}
+    touched = {field: set(db.session.scalars(select(_anchor(field)).where(*conditions))) for field in ANCHORS}
     yield
     db.session.flush()
     until = mark()
@@ -146,14 +155,15 @@ def _reshelve(field: str, anchors: Collection[str]) -> None:
 
 def _add(field: str, *conditions: ColumnElement[bool]) -> Sequence[AnyRow]:
     """Gives the anchor and `first_at` of each phrase of that mail."""
-    anchor, text = _FIELDS[field]
-    text = case((func.length(text) > 600, TOO_LONG), else_=text)
-    mail = select(anchor.label("anchor"), text.label("text"), _N.id, _N.finished_at).where(*conditions).subquery().c
+    text = case((func.length(_text(field)) > 600, TOO_LONG), else_=_text(field))
+    kind = literal("") if field == "to" else _N.kind
+    read = select(_anchor(field).label("anchor"), text.label("text"), kind.label("kind"), _N.id, _N.finished_at)
+    mail = read.where(*conditions, *([lateness.is_late()] if field == "late" else [])).subquery().c
     ends = [extreme(column) for column in (mail.id, mail.finished_at) for extreme in (func.min, func.max)]
-    rows = select(literal(field), mail.anchor, mail.text, *ends).group_by(mail.anchor, mail.text)
+    rows = select(literal(field), mail.anchor, mail.text, mail.kind, *ends).group_by(mail.anchor, mail.text, mail.kind)
     statement = upsert(Phrase).from_select(Phrase.__table__.c.keys(), rows)
     least, most = (func.min, func.max) if db.engine.name == "sqlite" else (func.least, func.greatest)
     wider = {"first_id": least, "last_id": most, "first_at": least, "last_at": most}
     values = {name: choose(Phrase.__table__.c[name], statement.excluded[name]) for name, choose in wider.items()}
-    statement = statement.on_conflict_do_update(index_elements=["field", "anchor", "text"], set_=values)
+    statement = statement.on_conflict_do_update(index_elements=["field", "anchor", "text", "kind"], set_=values)
     return db.session.execute(statement.returning(Phrase.anchor, Phrase.first_at)).all()
