@@ -38,6 +38,7 @@ def measure(services, options):
             pages.measure(client, _token(site), events, times=20 if options.size >= 1 else 2)
             idle_run()
             Context().run(export, client)
+            commands(site)
             moved_event(site, server, client, event_id, crowd)
             purge(site, server)
 
@@ -61,6 +62,14 @@ def export(client):
             memory.append(megabytes(os.getpid(), "VmRSS"))
     seconds, growth = time.perf_counter() - began, max(memory) - memory[0]
     print(f"  Exporting {lines - 1:,} as CSV: {seconds:.1f} s; memory grew by {growth:.0f} MB", flush=True)
+
+
+def commands(site):
+    home = site.env["POSTBOOK_HOME"]
+    for command in ("tick", "explain --person p4711 --event e90", "history --json", f"backup {home}/backup.gz"):
+        began = time.perf_counter()
+        _postbook(site, *command.split(), stdout=subprocess.DEVNULL)
+        print(f"  postbook {command.split()[0]}: {time.perf_counter() - began:.1f} s", flush=True)
 
 
 def moved_event(site, server, client, event_id, crowd):
@@ -105,8 +114,12 @@ def _large_event(site, crowd):
 
 
 def _token(site):
-    command = [sys.executable, "-m", "webapp", "token", "create", "benchmark", "--role", "admin"]
-    return subprocess.check_output(command, env=os.environ | site.env, text=True, stderr=subprocess.DEVNULL).split()[-1]
+    return _postbook(site, "token", "create", "benchmark", "--role", "admin", stdout=subprocess.PIPE).split()[-1]
+
+
+def _postbook(site, *arguments, stdout):
+    command, env = [sys.executable, "-m", "webapp", *arguments], os.environ | site.env
+    return subprocess.run(command, env=env, text=True, check=True, stdout=stdout, stderr=subprocess.DEVNULL).stdout
 
 
 def _scalar(query):

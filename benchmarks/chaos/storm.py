@@ -57,7 +57,7 @@ def run(plan):
         kills, done = _storm(plan, names, crew, _faults(postgres, redis, crew))
         app.config["POSTBOOK"] = Config.from_env(env | {"SMTP_URL": crew.servers[0].url})
         _pass_the_last_waits()
-        history = [export.as_data(notification) for notification in export.each_notification()]
+        history = list(export.all_as_data())
         verdict = judge([f"{name}@example.org" for name in names], crew.log(), history, kills)
         verdict.figures.update(sorted(done.items()))
         return verdict

@@ -101,7 +101,7 @@ class Office:
     def history(self, **wanted):
         """As `postbook history --json` gives it, such as history(kind="notice", status="sent")."""
         db.session.rollback()
-        everything = [export.as_data(notification) for notification in export.each_notification()]
+        everything = list(export.all_as_data())
         return [entry for entry in everything if all(entry[name] == value for name, value in wanted.items())]
 
     def only(self, **wanted):

@@ -1,12 +1,12 @@
 """`postbook history`."""
 
 import json
+from typing import Any
 
 import click
 
 from webapp.cli.context import opened
 from webapp.outbox import export
-from webapp.outbox.models import Notification
 
 
 @click.command("history")
@@ -14,13 +14,12 @@ from webapp.outbox.models import Notification
 def command(as_json: bool) -> None:
     """List every notification, oldest first."""
     with opened():
-        for notification in export.each_notification():
-            print(json.dumps(export.as_data(notification)) if as_json else _line(notification))
+        for mail in export.all_as_data():
+            print(json.dumps(mail) if as_json else _line(mail))
 
 
-def _line(mail: Notification) -> str:
-    line = (
-        f"{mail.id:>7}  {mail.due_at:%Y-%m-%d %H:%M} UTC  {mail.status:<10}  {mail.to_address or '-'}  {mail.subject}"
-    )
-    text = f"{line}  ({mail.reason})" if mail.reason else line
-    return "".join(char if char.isprintable() else " " for char in text)
+def _line(mail: dict[str, Any]) -> str:
+    due = mail["due_at"][:16].replace("T", " ")
+    line = f"{mail['id']:>7}  {due} UTC  {mail['status']:<10}  {mail['to'] or '-'}  {mail['subject']}"
+    text = f"{line}  ({mail['reason']})" if mail["reason"] else line
+    return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)

@@ -1,15 +1,17 @@
 """Notifications as plain data, for the command line and the API."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import selectinload
 
 from webapp.db import db
-from webapp.outbox.models import Attempt, Notification
+from webapp.outbox.models import Attempt, Note, Notification, Status
 
+PAGE = 500
 # BCC copies are shown with their originals, so every list and count leaves them out.
 LISTED: ColumnElement[bool] = Notification.copy_of_id.is_(None)
 WITH_EVIDENCE = (
@@ -23,14 +25,41 @@ def each_notification(*conditions: ColumnElement[bool]) -> Iterator[Notification
     """Oldest first, a page at a time, so that memory stays flat and no transaction stays open."""
     query = select(Notification).where(LISTED, *conditions).options(*WITH_EVIDENCE).order_by(Notification.id)
     after = 0
-    while page := db.session.scalars(query.where(Notification.id > after).limit(500)).all():
+    while page := db.session.scalars(query.where(Notification.id > after).limit(PAGE)).all():
         yield from page
         after = page[-1].id
         del page
         db.session.rollback()
 
 
+def all_as_data() -> Iterator[dict[str, Any]]:
+    """The same for every notification, from plain rows, which cost a fraction of what objects do."""
+    query, after = select(Notification.__table__).where(LISTED).order_by(Notification.id).limit(PAGE), 0
+    owners = (Attempt.notification_id, Note.notification_id, Notification.copy_of_id)
+    while page := _rows(query.where(Notification.id > after)):
+        parts = [_belonging(owner, page) for owner in owners]
+        db.session.rollback()
+        yield from (_data(row, *(part[row.id] for part in parts)) for row in page)
+        after = page[-1].id
+
+
+def _belonging(column: Any, page: Sequence[Any]) -> defaultdict[int, list[Any]]:
+    found, table = defaultdict(list), column.class_.__table__
+    for row in _rows(select(table).where(column.between(page[0].id, page[-1].id)).order_by(column, table.c.id)):
+        found[getattr(row, column.key)].append(row)
+    return found
+
+
+def _rows(query: Select[*tuple[Any, ...]]) -> Sequence[Any]:
+    return db.session.connection().execute(query).all()
+
+
 def as_data(notification: Notification) -> dict[str, Any]:
+    return _data(notification, notification.attempts, notification.notes, notification.bcc_copies)
+
+
+def _data(notification: Any, attempts: Sequence[Any], notes: Sequence[Any], copies: Sequence[Any]) -> dict[str, Any]:
+    """Of objects or of rows."""
     return {
         "id": notification.id,
         "kind": notification.kind,
@@ -44,11 +73,11 @@ def as_data(notification: Notification) -> dict[str, Any]:
         "resend_of": notification.resend_of_id,
         "created_at": _iso(notification.created_at),
         "due_at": _iso(notification.due_at),
-        "next_attempt_at": _iso(notification.next_retry_at),
+        "next_attempt_at": _iso(notification.next_attempt_at) if notification.status == Status.FAILED else None,
         "finished_at": _iso(notification.finished_at),
-        "attempts": [_attempt(attempt) for attempt in notification.attempts],
-        "notes": [{"at": _iso(note.at), "text": note.text} for note in notification.notes],
-        "bcc": [{"to": bcc.to_address, "status": bcc.status, "reason": bcc.reason} for bcc in notification.bcc_copies],
+        "attempts": [_attempt(attempt) for attempt in attempts],
+        "notes": [{"at": _iso(note.at), "text": note.text} for note in notes],
+        "bcc": [{"to": bcc.to_address, "status": bcc.status, "reason": bcc.reason} for bcc in copies],
     }
 
 

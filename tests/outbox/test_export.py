@@ -1,0 +1,18 @@
+from tests.support.records import crowd, notices_to
+from webapp import clock
+from webapp.db import db
+from webapp.outbox import export, notes
+
+
+def test_the_command_and_the_api_give_the_same_data_across_pages(office, monkeypatch):
+    monkeypatch.setattr(export, "PAGE", 3)
+    office.settings(bcc_emails=["archive@example.org"])
+    office.apply(*notices_to("flaky", "reject", "tempfail", *crowd(5)))
+    office.drain()
+    office.wait(minutes=10)
+    office.drain()
+    notes.add(office.history()[4]["id"], "bounce", "Bounced.", clock.now())
+    db.session.commit()
+    from_rows = list(export.all_as_data())
+    assert from_rows == [export.as_data(mail) for mail in export.each_notification()]
+    assert [sum(len(mail[part]) for mail in from_rows) for part in ("attempts", "notes", "bcc")] == [10, 1, 6]
