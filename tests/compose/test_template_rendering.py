@@ -97,3 +97,9 @@ def test_footer_offers_preferences_whatever_the_body_says():
 def test_any_colour_stays_readable(colour, expected):
     look = Look("", colour, None, "en")
     assert (look.fill_colour, look.colour_on_fill, look.link_colour) == expected
+
+
+@pytest.mark.parametrize(("venue", "subject"), [("Town hall", "Town hall"), ("", "Online")])
+def test_a_name_that_a_subject_sets_is_undefined_until_then(venue, subject):
+    source = "{% if venue %}{% set place = venue %}{% endif %}{{ place if place is defined else 'Online' }}"
+    assert MailTemplate.compile(source, "Body", ["venue"]).render({"venue": venue}, LOOK).subject == subject

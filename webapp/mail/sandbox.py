@@ -137,7 +137,7 @@ class Program:
             tree = parse(_SANDBOX, _MARK.sub("", re.sub(r"\r\n?", "\n", source)), variables)
             for loop in list(tree.find_all(nodes.For)):
                 loop.iter = nodes.Filter(loop.iter, _COUNTED, [], [], None, None, lineno=loop.lineno)
-            self.names = sorted({name.name for name in tree.find_all(nodes.Name)})
+            self.variables_used = sorted({name.name for name in tree.find_all(nodes.Name)} & set(variables))
             self._template = _SANDBOX.from_string(tree)
         except TemplateSyntaxError as error:
             raise self.problem(str(error.message), error.lineno) from error

@@ -59,12 +59,12 @@ class MailTemplate:
 
     def _render_subject(self, values: Mapping[str, object]) -> str:
         """A mailing's mails mostly share their subject, so one that is made of text alone is remembered."""
-        used = [values.get(name) for name in self._subject.names]
+        used = [values.get(name) for name in self._subject.variables_used]
         return (_remembered_subject if set(map(type, used)) <= {str} else _subject)(self._subject, *used)
 
 
 def _subject(program: Program, *used: object) -> str:
-    outline, shown = program.run(dict(zip(program.names, used, strict=True)))
+    outline, shown = program.run(dict(zip(program.variables_used, used, strict=True)))
     subject, *rest = _MARK.split(outline)
     for value, piece in zip(shown, rest, strict=True):
         subject += value + piece
