@@ -162,3 +162,15 @@ def test_the_log_keeps_only_the_latest_runs(office, monkeypatch):
     for _ in range(6):
         office.tick()
     assert len(logged()) == 3
+
+
+def test_bcc_copies_are_not_among_what_a_run_left_waiting(office):
+    office.settings(event_batch=3, bcc_emails=["archive@example.org"])
+    reminders_fall_due(office, 38)
+    with closing(tick.new_courier()) as courier:
+        running = runs.Running(courier, runs.WOKEN, runs.SENDING)
+        while running.perform(chained=True).filled:
+            courier.wait(*running.tallies)  # So that the next runs find copies to take.
+            running = running.next()
+        courier.wait(*running.tallies)
+    assert sorted((run.waiting, run.due) for run in logged()) == [(0, 2), *((left, 3) for left in range(2, 38, 3))]

@@ -3,10 +3,10 @@
 import math
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from enum import Enum, auto
+from itertools import groupby
 
 from flask import Flask
 
@@ -129,8 +129,8 @@ class Courier:
         if paused and parcels and not gate.take_probe(paused, now):
             return _Step.DONE
         db.session.commit()
-        for run, number in Counter(runs[mail.id] for mail in mails).items():
-            tallies[run].opened(number)
+        for run, taken in groupby(mails, lambda mail: runs[mail.id]):
+            tallies[run].opened(list(taken))
         for ending in ended:
             ending.parcel.tally.closed(counted_as(ending))
         for parcel in parcels:

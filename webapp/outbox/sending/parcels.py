@@ -30,10 +30,10 @@ class Tally:
         self._last_action: Callable[[], None] | None = None
         self._changed = threading.Condition()
 
-    def opened(self, number: int) -> None:
+    def opened(self, mails: Sequence[Mail]) -> None:
         with self._changed:
-            self.taken += number
-            self._open += number
+            self.taken += sum(not mail.copy_of_id for mail in mails)  # BCC copies are in no counter.
+            self._open += len(mails)
 
     def closed(self, ending: str | None) -> None:
         with self._changed:
