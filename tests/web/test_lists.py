@@ -65,6 +65,14 @@ def test_a_search_finds_every_part_in_any_alphabet(office):
         assert found == [name for name in names if text.lower() in name.lower()], text
 
 
+@pytest.mark.parametrize("text", ["ΠΑΠΠΑΣ", "παππας", "Παππασ", "Σ"])
+def test_a_sigma_is_found_in_each_of_its_three_forms(office, text):
+    names = ["Παππας", "ΠΑΠΠΑΣ"]
+    for name in (*names, "Παππα"):
+        add_user(name=name)
+    assert db.session.scalars(select(User.name).where(contains(text, User.name)).order_by(User.id)).all() == names
+
+
 def test_every_case_of_a_letter_is_folded_alike():
     for letter in map(chr, range(0x10000)):
         assert folded(letter) == folded(letter.lower()) == folded(letter.upper())

@@ -10,6 +10,7 @@ from webapp.errors import Unknown
 
 R = TypeVar("R", bound=Referenced)
 _LONGEST = 500
+_SIGMAS = "Σςσ"  # One capital with two small forms, of which the first ends a word.
 
 
 def by_ref(model: type[R], ref: str) -> R:
@@ -47,7 +48,7 @@ def _holds(column: SQLColumnExpression[Any], text: str) -> ColumnElement[bool]:
     if len(pieces) == 1:
         return _like(column, pieces)
     pattern = f"*{''.join(map(_any_case, text))}*"
-    exact = column.bool_op("GLOB")(pattern) if _on_sqlite() else column.icontains(text, autoescape=True)
+    exact = column.bool_op("GLOB")(pattern) if _on_sqlite() else _ilike(column, text)
     if sum(map(str.isalnum, "".join(pieces))) > 1:
         return _like(column, pieces) & exact
     return _has_a_letter_of(column, text) & exact
@@ -66,6 +67,13 @@ def _like(column: SQLColumnExpression[Any], pieces: list[str]) -> ColumnElement[
     return column.like(f"%{pattern}%", escape="/" if re.search(r"[/\\]", pattern) else None)
 
 
+def _ilike(column: SQLColumnExpression[Any], text: str) -> ColumnElement[bool]:
+    if not set(text).isdisjoint(_SIGMAS):
+        alike = _SIGMAS[-1] * len(_SIGMAS)
+        column, text = func.translate(column, _SIGMAS, alike, type_=Text), text.translate(str.maketrans(_SIGMAS, alike))
+    return column.icontains(text, autoescape=True)
+
+
 def _has_a_letter_of(column: SQLColumnExpression[Any], text: str) -> ColumnElement[bool]:
     """For a text with next to no ASCII, such as a Greek name."""
     pairs = (forms for forms in map(_forms, filter(_is_hard, text)) if len(forms) == 2 and not forms[0].isascii())
@@ -76,6 +84,8 @@ def _has_a_letter_of(column: SQLColumnExpression[Any], text: str) -> ColumnEleme
 
 
 def _forms(character: str) -> list[str]:
+    if character in _SIGMAS:
+        return list(_SIGMAS)
     return sorted({form for form in (character, character.lower(), character.upper()) if len(form) == 1})
 
 
