@@ -77,6 +77,7 @@ def test_runs_that_share_their_queries_each_log_their_own_batch_and_what_it_left
             running = running.next()
         wait_until(lambda: statuses(office) == {"sent": 38})
     assert sorted((run.waiting, run.due) for run in logged()) == [(0, 2), *((left, 3) for left in range(2, 38, 3))]
+    assert len({run.started_at for run in logged()}) == 13
 
 
 def test_with_that_off_the_batch_is_a_cap_for_each_interval(office, monkeypatch):
@@ -95,14 +96,14 @@ def test_with_that_off_the_batch_is_a_cap_for_each_interval(office, monkeypatch)
     assert statuses(office, kind="event.reminder") == {"sent": 20, "queued": 5}
 
 
-def test_an_extra_run_is_woken_for_a_retry_between_the_intervals(office):
+def test_an_extra_run_is_woken_for_a_retry_between_the_intervals(office, monkeypatch):
+    monkeypatch.setattr(work, "periodic", lambda _part: None)
     office.settings(event_retry_minutes=[2])
     with office.worker():
-        wait_until(lambda: logged() and not queues.queue(queues.IMMEDIATE).count)
         office.apply(*notices_to("flaky"))
         wait_until(lambda: office.history(status="failed"))
         office.wait(minutes=2)
-        wait_until(lambda: logged()[-1].sent)
+        wait_until(lambda: any(run.sent for run in logged()))
     assert logged()[-1].trigger == runs.WOKEN
 
 

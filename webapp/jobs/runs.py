@@ -83,11 +83,12 @@ class Running:
         tally, *later = self.tallies[number:]
         counts, taken_later = tally.counts, sum(each.taken for each in later)
         ended = {name: counts[name] for name in ("sent", "failed", "cancelled", "skipped")}
+        began = tally.began if number and tally.began else self._timer
         return Run(
-            started_at=self._started_at,
+            started_at=self._started_at + timedelta(seconds=began - self._timer),
             trigger=self._trigger,
             firing=self._firing,
-            duration_ms=round((time.monotonic() - self._timer) * 1000),
+            duration_ms=round((time.monotonic() - began) * 1000),
             due=sum(ended.values()),
             recovered=0 if number else self._recovered,
             purged=self._purged,

@@ -27,6 +27,7 @@ class Tally:
         self.started_by = started_by
         self.counts: Counter[str] = Counter()
         self.taken = self._open = 0
+        self.began: float | None = None  # When it took its first mail, on the monotonic clock.
         self._last_action: Callable[[], None] | None = None
         self._changed = threading.Condition()
 
@@ -34,6 +35,7 @@ class Tally:
         with self._changed:
             self.taken += sum(not mail.copy_of_id for mail in mails)  # BCC copies are in no counter.
             self._open += len(mails)
+            self.began = self.began or time.monotonic()
 
     def closed(self, ending: str | None) -> None:
         with self._changed:
