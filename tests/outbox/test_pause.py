@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.outbox import SEVEN_DAYS_BEFORE, copies, holds, outcomes, statuses
+from tests.support.outbox import SEVEN_DAYS_BEFORE, at_once, copies, holds, outcomes, statuses
 from tests.support.records import booking, crowd, notices_to
 from tests.support.secure_smtp import Handler, aiosmtpd
 from tests.support.services import wait_until
@@ -10,6 +10,7 @@ from tests.support.smtp import Session
 from webapp import clock
 from webapp.db import db
 from webapp.outbox import blocks, gate
+from webapp.outbox.sending import crowding, leases
 
 RELAY_DENIED = "554 5.7.1 Relay access denied"
 FAULTS = [
@@ -112,6 +113,27 @@ def test_a_server_that_takes_fewer_connections_slows_sending_and_pauses_nothing(
     office.apply(*notices_to(*crowd(20)))
     office.tick()
     assert [outcomes(entry) for entry in office.history()] == [["sent"]] * 20
+
+
+def test_a_sender_that_another_has_left_no_connection_pauses_nothing(office):
+    office.set_env(SMTP_CONNECTIONS=16)
+    office.smtp.max_connections, office.smtp.rtt = 1, 0.005
+    office.apply(*notices_to(*crowd(60)))
+    at_once(office, office.drain)
+    office.drain()
+    assert [outcomes(entry) for entry in office.history()] == [["sent"]] * 60
+    assert not holds()
+
+
+def test_a_server_that_is_down_pauses_sending_though_another_worker_holds_a_lease(office, monkeypatch):
+    monkeypatch.setattr(crowding, "WAIT_SECONDS", 0.5)
+    monkeypatch.setattr(leases, "_LIFE", timedelta(hours=1))
+    leases.acquire(1, 3, clock.now())
+    db.session.commit()
+    office.smtp.stop()
+    office.apply(*notices_to("zoe"))
+    with office.worker():
+        assert "server unreachable" in wait_until(lambda: holds().get("paused"))
 
 
 def test_a_refused_login_is_tried_again_by_one_probe_and_sending_resumes_once_it_works(office):

@@ -16,7 +16,7 @@ from webapp.mail.connection import Connection
 from webapp.mail.delivery import ConnectFailed, Result
 from webapp.mail.server import MailServer
 from webapp.mail.switchboard import Switchboard
-from webapp.outbox.sending import leases
+from webapp.outbox.sending import crowding, leases
 from webapp.outbox.sending.feed import Feed
 from webapp.outbox.sending.ledger import Ledger
 from webapp.outbox.sending.marks import Marks
@@ -49,6 +49,7 @@ class Lanes:
         self.workers = 1  # How many share the connections, this one included.
         self.tray = Tray(2 * self._most)
         self._ledger = Ledger(app, self._leases)
+        self._crowding = crowding.Crowding(app)
         self._switchboard = Switchboard()
         self.marks = Marks(app, self._ledger, self._switchboard.ring)
         self.feed = Feed(app, self.tray, self.marks, self._switchboard)
@@ -65,6 +66,7 @@ class Lanes:
     def send(self, parcels: Sequence[Parcel], new_leases: Sequence[str], server: MailServer) -> None:
         with self._lock:
             self.tray.put(parcels)
+            self._crowding.note_own(new_leases)
             for lease in new_leases:
                 lane = _Lane(lease)
                 lane.thread = threading.Thread(target=self._run, args=(lane, server), name="smtp", daemon=True)
@@ -136,11 +138,14 @@ class Lanes:
             return True
 
     def _retire_refused(self, lane: _Lane, result: Result | None) -> None:
-        """While other lanes work, a refused connection only means that the server wants fewer."""
+        """While other lanes work, in any worker, a refused connection only means that the server wants fewer."""
         with self._lock:
             self._open.discard(lane)
             if self._open:
                 self._ceiling = (len(self._open), time.monotonic() + _CEILING_SECONDS)
+            elif result and self._crowding.explains(result):
+                self._ceiling = (0, time.monotonic() + crowding.WAIT_SECONDS)
+                self.feed.hand_back()
             elif result:
                 self._ceiling = (self._most, 0.0)
                 self.feed.cannot_connect(result)

@@ -44,5 +44,9 @@ def forget_lapsed(now: datetime) -> None:
     db.session.execute(delete(Lease).where(Lease.expires_at < now - timedelta(hours=1)))
 
 
+def others_hold_any(own: Collection[str], now: datetime) -> bool:
+    return db.session.scalar(select(Lease.id).where(Lease.expires_at > now, Lease.id.not_in(own)).limit(1)) is not None
+
+
 def _held(now: datetime) -> int:
     return db.session.scalar(select(func.count()).where(Lease.expires_at > now)) or 0
