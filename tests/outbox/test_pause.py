@@ -1,3 +1,4 @@
+import time
 from datetime import timedelta
 
 import pytest
@@ -9,6 +10,7 @@ from tests.support.services import wait_until
 from tests.support.smtp import Session
 from webapp import clock
 from webapp.db import db
+from webapp.mail.delivery import Cause, Result, Verdict
 from webapp.outbox import blocks, gate
 from webapp.outbox.sending import crowding, leases
 
@@ -134,6 +136,17 @@ def test_a_server_that_is_down_pauses_sending_though_another_worker_holds_a_leas
     office.apply(*notices_to("zoe"))
     with office.worker():
         assert "server unreachable" in wait_until(lambda: holds().get("paused"))
+
+
+def test_other_workers_excuse_a_silent_server_only_once_however_long_connecting_takes(office, monkeypatch):
+    monkeypatch.setattr(crowding, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(leases, "_LIFE", timedelta(hours=1))
+    leases.acquire(1, 3, clock.now())
+    db.session.commit()
+    judge, timed_out = crowding.Crowding(office.app), Result(Verdict.ACCOUNT, "timed out", Cause.UNREACHABLE, 30)
+    assert judge.explains(timed_out)
+    time.sleep(0.05)
+    assert not judge.explains(timed_out)
 
 
 def test_a_refused_login_is_tried_again_by_one_probe_and_sending_resumes_once_it_works(office):

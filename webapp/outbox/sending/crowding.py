@@ -34,7 +34,8 @@ class Crowding:
         timer, now, since = time.monotonic(), clock.now(), None
         if self._last and timer - self._last[0] < WAIT_SECONDS:
             return True
-        if self._last and timer - self._last[0] < 3 * WAIT_SECONDS:
+        # Counted to when connecting began, or a server that lets it time out would be excused anew each time.
+        if self._last and timer - refusal.seconds - self._last[0] < 3 * WAIT_SECONDS:
             since = self._last[1]
         try:
             with self._app.app_context():
