@@ -125,12 +125,11 @@ class Running:
         self._waiting = max(0, claims.count_due(now) - self.copies_waiting)
 
     def _take_batch(self, site: Site, priorities: list[Priority], until: float, chained: bool) -> None:
-        caps, *later_caps = (claims.batch_caps(site.settings) for _ in self.tallies)
-        selection = claims.Selection(priorities, caps=caps, later_caps=[*later_caps])
+        selection = claims.Selection(priorities, caps=claims.batch_caps(site.settings))
         if site.settings.continue_full_batches or self._trigger not in _BY_ITSELF:
+            selection.later_caps = [claims.batch_caps(site.settings) for _ in self.tallies[1:]]
             self._courier.send(selection, *self.tallies, until=until, until_filled=chained)
         else:
-            selection.later_caps.clear()
             with window.limiting(selection.caps, self._started_at):
                 self._courier.send(selection, *self.tallies, until=until)
         self.filled |= selection.filled or time.monotonic() >= until

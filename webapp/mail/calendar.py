@@ -18,7 +18,7 @@ Status = Literal["confirmed", "tentative", "cancelled"]
 _ANSWERS = {"confirmed": "ACCEPTED", "tentative": "TENTATIVE", "cancelled": "DECLINED"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _FOLD = re.compile(rb".{1,74}(?![\x80-\xbf])")  # RFC 5545, section 3.1, between characters.
-_END = b"\r\nEND:VEVENT\r\nEND:VCALENDAR\r\n"
+_END = b"END:VEVENT\r\nEND:VCALENDAR\r\n"
 
 
 def calendar_entry(
@@ -45,7 +45,8 @@ def calendar_entry(
         name = one_line(attendee.name).replace("^", "^^").replace('"', "^'")  # RFC 6868
         called = f';CN="{name}"' if name else ""
         line = f"ATTENDEE{called};PARTSTAT={_ANSWERS[status]};RSVP=FALSE:mailto:{wire_address(attendee.address)}"
-        return Attachment("event.ics", content_type, head + b"\r\n ".join(_FOLD.findall(line.encode())) + _END)
+        folded = b"\r\n ".join(_FOLD.findall(line.encode()))
+        return Attachment("event.ics", content_type, b"%b%b\r\n%b" % (head, folded, _END))
 
     return attachment
 
@@ -95,4 +96,4 @@ def _shared(
     calendar = Calendar({"VERSION": "2.0", "PRODID": "-//Postbook//Postbook//EN", "METHOD": method})
     calendar.add_component(event)
     data: bytes = calendar.to_ical()
-    return data.removesuffix(_END.lstrip())
+    return data.removesuffix(_END)

@@ -155,7 +155,8 @@ def _reshelve(field: str, anchors: Collection[str]) -> None:
 
 def _add(field: str, *conditions: ColumnElement[bool]) -> Sequence[AnyRow]:
     """Gives the anchor and `first_at` of each phrase of that mail."""
-    text = case((func.length(_text(field)) > 600, TOO_LONG), else_=_text(field))
+    whole = _text(field)
+    text = case((func.length(whole) > 600, TOO_LONG), else_=whole)
     kind = literal("") if field == "to" else _N.kind
     read = select(_anchor(field).label("anchor"), text.label("text"), kind.label("kind"), _N.id, _N.finished_at)
     mail = read.where(*conditions, *([lateness.is_late()] if field == "late" else [])).subquery().c

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import selectinload
 
 from webapp.db import db
-from webapp.outbox.models import Attempt, Note, Notification, Status
+from webapp.outbox.models import Attempt, Note, Notification, next_retry_of
 
 PAGE = 500
 # BCC copies are shown with their originals, so every list and count leaves them out.
@@ -73,7 +73,7 @@ def _data(notification: Any, attempts: Sequence[Any], notes: Sequence[Any], copi
         "resend_of": notification.resend_of_id,
         "created_at": _iso(notification.created_at),
         "due_at": _iso(notification.due_at),
-        "next_attempt_at": _iso(notification.next_attempt_at) if notification.status == Status.FAILED else None,
+        "next_attempt_at": _iso(next_retry_of(notification)),
         "finished_at": _iso(notification.finished_at),
         "attempts": [_attempt(attempt) for attempt in attempts],
         "notes": [{"at": _iso(note.at), "text": note.text} for note in notes],

@@ -117,7 +117,12 @@ class Notification(Base):
 
     @property
     def next_retry_at(self) -> datetime | None:
-        return self.next_attempt_at if self.status == Status.FAILED else None
+        return next_retry_of(self)
+
+
+def next_retry_of(mail: Any) -> datetime | None:
+    """Of a notification, as an object or as a plain row."""
+    return mail.next_attempt_at if mail.status == Status.FAILED else None
 
 
 def _of_notification(**options: Any) -> Mapped[int]:
