@@ -1,0 +1,8 @@
+"""Verdicts, and who may read a case."""
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Forms that act once."""
+
+revision = "0004"
+down_revision = "0003"
+
+
+def upgrade() -> None:
+    pass
