@@ -10,7 +10,7 @@ from tests.support.services import wait_until
 from tests.support.smtp import Session
 from webapp import clock
 from webapp.db import db
-from webapp.mail.delivery import Cause, Result, Verdict
+from webapp.mail.delivery import Cause, Disposition, Result
 from webapp.outbox import blocks, gate
 from webapp.outbox.sending import crowding, leases
 
@@ -143,7 +143,7 @@ def test_other_workers_excuse_a_silent_server_only_once_however_long_connecting_
     monkeypatch.setattr(leases, "_LIFE", timedelta(hours=1))
     leases.acquire(1, 3, clock.now())
     db.session.commit()
-    judge, timed_out = crowding.Crowding(office.app), Result(Verdict.ACCOUNT, "timed out", Cause.UNREACHABLE, 30)
+    judge, timed_out = crowding.Crowding(office.app), Result(Disposition.ACCOUNT, "timed out", Cause.UNREACHABLE, 30)
     assert judge.explains(timed_out)
     time.sleep(0.05)
     assert not judge.explains(timed_out)

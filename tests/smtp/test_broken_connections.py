@@ -7,7 +7,7 @@ import pytest
 from tests.support.feed import ListFeed, envelope, send
 from tests.support.smtp import HANG_UP, SILENCE, SmtpServer
 from webapp.mail.connection import Connection
-from webapp.mail.delivery import Cause, ConnectFailed, Verdict
+from webapp.mail.delivery import Cause, ConnectFailed, Disposition
 from webapp.mail.server import MailServer, Timeouts
 from webapp.mail.transfer import send_all
 
@@ -33,7 +33,7 @@ def impatient(server, *mails):
 
 
 @pytest.mark.parametrize(
-    ("stage", "reply", "verdict", "cause"),
+    ("stage", "reply", "disposition", "cause"),
     [
         ("mail", BUSY, "ACCOUNT", Cause.THROTTLED),
         ("rcpt", BUSY, "ACCOUNT", Cause.THROTTLED),
@@ -52,15 +52,15 @@ def impatient(server, *mails):
         pytest.param("dot", "250-More\n" * 5000 + "250 Ok", "UNCONFIRMED", Cause.NO_REPLY, id="endless"),
     ],
 )
-def test_the_first_mail_of_a_new_connection_is_never_unsent(server, stage, reply, verdict, cause):
+def test_the_first_mail_of_a_new_connection_is_never_unsent(server, stage, reply, disposition, cause):
     server.script(stage, reply)
     feed = impatient(server, "a", "b")
-    assert (feed.verdicts[0], feed.results[0].cause) == (verdict, cause)
-    assert feed.verdicts[1:] in ([], ["UNSENT"])
+    assert (feed.dispositions[0], feed.results[0].cause) == (disposition, cause)
+    assert feed.dispositions[1:] in ([], ["UNSENT"])
 
 
 @pytest.mark.parametrize(
-    ("stage", "reply", "verdict"),
+    ("stage", "reply", "disposition"),
     [
         *[(stage, reply, "UNSENT") for stage in ("mail", "rcpt", "data") for reply in (BUSY, HANG_UP)],
         ("mail", "451 4.4.2 Timeout - closing connection.", "UNSENT"),
@@ -69,17 +69,17 @@ def test_the_first_mail_of_a_new_connection_is_never_unsent(server, stage, reply
         ("rcpt", SILENCE, "TEMPORARY"),
     ],
 )
-def test_later_mail(server, stage, reply, verdict):
+def test_later_mail(server, stage, reply, disposition):
     server.script(stage, reply, after=1)
-    assert impatient(server, "a", "b").verdicts == ["ACCEPTED", verdict]
+    assert impatient(server, "a", "b").dispositions == ["ACCEPTED", disposition]
 
 
-@pytest.mark.parametrize(("then", "verdict"), [(SILENCE, "TEMPORARY"), (HANG_UP, "PERMANENT")])
-def test_one_refusal_for_two_commands_is_not_final_unless_the_server_then_leaves(then, verdict):
+@pytest.mark.parametrize(("then", "disposition"), [(SILENCE, "TEMPORARY"), (HANG_UP, "PERMANENT")])
+def test_one_refusal_for_two_commands_is_not_final_unless_the_server_then_leaves(then, disposition):
     with SmtpServer() as server:
         server.script("rcpt", "554 5.5.1 No valid recipients")
         server.script("data", then)
-        assert impatient(server, "a").verdicts == [verdict]
+        assert impatient(server, "a").dispositions == [disposition]
 
 
 def test_a_limit_for_each_connection_costs_no_attempt_and_repeats_nothing(server):
@@ -87,9 +87,9 @@ def test_a_limit_for_each_connection_costs_no_attempt_and_repeats_nothing(server
     names = [f"n{number}" for number in range(35)]
     left = names
     while left:
-        verdicts = send(server.url, *left).verdicts
-        assert set(verdicts) <= {"ACCEPTED", "UNSENT"}
-        left = left[verdicts.count("ACCEPTED") :]
+        dispositions = send(server.url, *left).dispositions
+        assert set(dispositions) <= {"ACCEPTED", "UNSENT"}
+        left = left[dispositions.count("ACCEPTED") :]
     assert [mail.recipients for mail in server.received] == [[f"{name}@example.org"] for name in names]
 
 
@@ -97,7 +97,7 @@ def test_a_limit_for_each_connection_costs_no_attempt_and_repeats_nothing(server
 def test_no_mail_follows_a_fault_of_the_account(server, stage):
     server.script(stage, "550 5.4.5 Daily user sending limit exceeded", times=1, after=1)
     feed = impatient(server, "a", "b", "c", "d")
-    assert feed.verdicts in (["ACCEPTED", "ACCOUNT"], ["ACCEPTED", "ACCOUNT", "UNSENT"])
+    assert feed.dispositions in (["ACCEPTED", "ACCOUNT"], ["ACCEPTED", "ACCOUNT", "UNSENT"])
     assert len(server.received) == 1
 
 
@@ -116,7 +116,7 @@ def test_the_dot_is_waited_for_longer_than_a_command(server):
     threading.Timer(0.5, server.release).start()
     send_all(connection, feed)
     connection.close()
-    assert feed.verdicts == ["ACCEPTED"]
+    assert feed.dispositions == ["ACCEPTED"]
 
 
 def test_abort_wakes_a_blocked_read(server):
@@ -127,7 +127,7 @@ def test_abort_wakes_a_blocked_read(server):
     server.wait_for(1)
     connection.abort()
     thread.join(10)
-    assert feed.verdicts in (["UNCONFIRMED"], ["UNCONFIRMED", "UNSENT"])
+    assert feed.dispositions in (["UNCONFIRMED"], ["UNCONFIRMED", "UNSENT"])
     assert not feed.open
 
 
@@ -149,7 +149,7 @@ class CutSocket:
         return getattr(self.sock, name)
 
 
-def test_wherever_a_write_is_cut_the_verdict_matches_what_the_server_has(server):
+def test_wherever_a_write_is_cut_the_disposition_matches_what_the_server_has(server):
     seen = set()
     for allowed in range(1, 190):
         connection = connect(server)
@@ -159,10 +159,10 @@ def test_wherever_a_write_is_cut_the_verdict_matches_what_the_server_has(server)
         send_all(connection, feed)
         connection.drop()
         assert not feed.open
-        seen |= {(mail.recipient, verdict) for mail, verdict in zip(mails, feed.verdicts, strict=False)}
-    went = {address for address, verdict in seen if verdict in ("ACCEPTED", "UNCONFIRMED")}
+        seen |= {(mail.recipient, disposition) for mail, disposition in zip(mails, feed.dispositions, strict=False)}
+    went = {address for address, disposition in seen if disposition in ("ACCEPTED", "UNCONFIRMED")}
     assert sorted(mail.recipients[0] for mail in server.wait_for(len(went))) == sorted(went)
-    assert {"ACCEPTED", "UNSENT", "TEMPORARY"} <= {verdict for _, verdict in seen}
+    assert {"ACCEPTED", "UNSENT", "TEMPORARY"} <= {disposition for _, disposition in seen}
 
 
 def test_a_feed_that_fails_still_hears_about_its_mail(server):
@@ -173,14 +173,14 @@ def test_a_feed_that_fails_still_hears_about_its_mail(server):
     feed = Feed("a")
     with pytest.raises(LookupError):
         feed.send(server.url)
-    assert (feed.verdicts, server.received) == (["UNSENT"], [])
+    assert (feed.dispositions, server.received) == (["UNSENT"], [])
 
 
 @pytest.mark.parametrize("reply", [SILENCE, HANG_UP])
 def test_close_needs_no_answer(reply):
     with SmtpServer() as server:
         server.script("quit", reply)
-        assert send(server.url, "a").verdicts == ["ACCEPTED"]
+        assert send(server.url, "a").dispositions == ["ACCEPTED"]
 
 
 @pytest.mark.parametrize(
@@ -192,17 +192,17 @@ def test_a_bad_greeting(greeting, cause):
         server.script("greeting", greeting)
         with pytest.raises(ConnectFailed) as failure:
             connect(server, connect=0.3)
-    assert (failure.value.result.verdict, failure.value.result.cause) == (Verdict.ACCOUNT, cause)
+    assert (failure.value.result.disposition, failure.value.result.cause) == (Disposition.ACCOUNT, cause)
 
 
 def test_a_server_that_is_down_and_comes_back(server):
     server.stop()
     with pytest.raises(ConnectFailed, match=rf"Cannot reach 127\.0\.0\.1:{server.port}"):
         connect(server)
-    assert send(server.start().url, "a").verdicts == ["ACCEPTED"]
+    assert send(server.start().url, "a").dispositions == ["ACCEPTED"]
 
 
 def test_a_server_that_knows_only_helo(server):
     server.script("ehlo", "502 What")
-    assert send(server.url + "?helo=app.example.org", "a").verdicts == ["ACCEPTED"]
+    assert send(server.url + "?helo=app.example.org", "a").dispositions == ["ACCEPTED"]
     assert server.commands[1:3] == ["helo app.example.org", "MAIL FROM:<office@example.org>"]

@@ -20,7 +20,7 @@ def test_lines_arrive_as_they_were_written(pipelining):
     @example([b".", b"QUIT", b"."])
     def check(lines):
         data = b"\r\n".join([*lines, b""])
-        assert send(f"smtp://{host}", envelope(data=data), envelope(data=data)).verdicts == ["ACCEPTED"] * 2
+        assert send(f"smtp://{host}", envelope(data=data), envelope(data=data)).dispositions == ["ACCEPTED"] * 2
         assert [mail.content for mail in handler.received[-2:]] == [data, data]
 
     with aiosmtpd(handler) as host:
@@ -58,7 +58,7 @@ def test_mail_that_the_server_cannot_take_fails_alone(mail, cause):
     handler = Handler(pipelining=True, without=["SMTPUTF8", "8BITMIME"])
     with aiosmtpd(handler, data_size_limit=200) as host:
         feed = send(f"smtp://{host}", "a", mail, "b")
-    assert (feed.verdicts, feed.results[0].cause) == (["PERMANENT", "ACCEPTED", "ACCEPTED"], cause)
+    assert (feed.dispositions, feed.results[0].cause) == (["PERMANENT", "ACCEPTED", "ACCEPTED"], cause)
     assert len(handler.received) == 2
 
 
@@ -67,7 +67,7 @@ def test_a_sender_that_cannot_be_used_does_not_fail_the_queue(sender):
     with SmtpServer() as server:
         server.extensions.remove("SMTPUTF8")
         feed = send(server.url, envelope(sender=sender), "b")
-    assert (feed.verdicts, feed.results[0].cause) == (["ACCOUNT"], Cause.SENDER)
+    assert (feed.dispositions, feed.results[0].cause) == (["ACCOUNT"], Cause.SENDER)
 
 
 def test_a_message_without_a_last_line_end_gets_one():

@@ -11,7 +11,7 @@ from webapp.mail.transfer import send_all
 def test_round_trips_for_each_further_mail(pipelining, trips):
     def flights(count):
         with SmtpServer(pipelining) as server:
-            assert send(server.url, *["ann"] * count).verdicts == ["ACCEPTED"] * count
+            assert send(server.url, *["ann"] * count).dispositions == ["ACCEPTED"] * count
             return server.flights
 
     assert flights(21) - flights(1) == 20 * trips
@@ -33,21 +33,21 @@ def test_in_lockstep_a_refused_mail_is_never_announced():
 def test_refusals_touch_only_their_own_mail(pipelining):
     with SmtpServer(pipelining) as server:
         feed = send(server.url, "reject", "a", "tempfail", "reject", "spam", "b", "spam")
-    assert " ".join(feed.verdicts) == "PERMANENT ACCEPTED TEMPORARY PERMANENT PERMANENT ACCEPTED PERMANENT"
+    assert " ".join(feed.dispositions) == "PERMANENT ACCEPTED TEMPORARY PERMANENT PERMANENT ACCEPTED PERMANENT"
     assert [mail.recipients for mail in server.received] == [["a@example.org"], ["b@example.org"]]
 
 
 def test_354_after_a_refused_recipient_gets_a_lone_dot():
     with SmtpServer() as server:
         server.script("data", "354 Go on")
-        assert send(server.url, "reject", "a", "reject", "b").verdicts == ["PERMANENT", "ACCEPTED"] * 2
+        assert send(server.url, "reject", "a", "reject", "b").dispositions == ["PERMANENT", "ACCEPTED"] * 2
     assert len(server.received) == 2
 
 
 def test_a_refusal_of_data_is_followed_by_a_reset():
     with SmtpServer() as server:
         server.script("data", "451 4.3.0 Not now", times=1)
-        assert send(server.url, "a", "b").verdicts == ["TEMPORARY", "ACCEPTED"]
+        assert send(server.url, "a", "b").dispositions == ["TEMPORARY", "ACCEPTED"]
 
 
 def test_a_connection_serves_again_and_again():
@@ -67,7 +67,7 @@ def test_a_mail_that_is_not_cleared_stays_here():
 
     with SmtpServer() as server:
         feed = Feed("a", "b", "c").send(server.url)
-    assert (feed.verdicts, len(feed.waiting), len(server.received)) == (["ACCEPTED", "UNSENT", "UNSENT"], 0, 1)
+    assert (feed.dispositions, len(feed.waiting), len(server.received)) == (["ACCEPTED", "UNSENT", "UNSENT"], 0, 1)
 
 
 def test_a_reply_of_many_lines_is_kept_whole():

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.feed import envelope, send
 from tests.support.postfix import running_postfix
-from webapp.mail.delivery import Cause, Verdict
+from webapp.mail.delivery import Cause, Disposition
 from webapp.mail.reports import Kind, read_report
 
 
@@ -26,7 +26,7 @@ def body_of(message):
 def test_pipelined_mail_arrives_once_each_around_refusals(postfix):
     names = ["nobody", "ann", "ann", "nobody", "ann"]
     feed = send(postfix.url, *(letter(name, f"{number}\r\n") for number, name in enumerate(names)))
-    assert feed.verdicts == ["PERMANENT", "ACCEPTED", "ACCEPTED", "PERMANENT", "ACCEPTED"]
+    assert feed.dispositions == ["PERMANENT", "ACCEPTED", "ACCEPTED", "PERMANENT", "ACCEPTED"]
     assert feed.results[3].cause is Cause.UNKNOWN_MAILBOX
     assert "queued as" in feed.results[1].detail
     assert sorted(map(body_of, postfix.collect("ann", 3))) == ["1\n", "2\n", "4\n"]
@@ -35,26 +35,26 @@ def test_pipelined_mail_arrives_once_each_around_refusals(postfix):
 
 def test_dots_long_lines_and_an_international_address_survive(postfix):
     body = ".\r\n..\r\n.a\r\nQUIT\r\nGrüße\r\n" + ("x" * 998 + "\r\n") * 50
-    assert send(postfix.url, letter("zoë", body)).verdicts == ["ACCEPTED"]
+    assert send(postfix.url, letter("zoë", body)).dispositions == ["ACCEPTED"]
     assert body_of(postfix.collect("zoë")[0]) == body.replace("\r\n", "\n")
 
 
 @pytest.mark.parametrize(
-    ("mail", "verdict", "cause"),
+    ("mail", "disposition", "cause"),
     [
-        (envelope("ann@elsewhere.invalid"), Verdict.ACCOUNT, Cause.RELAY),
-        (letter("ann", sender="banned@example.org"), Verdict.ACCOUNT, Cause.SENDER),
-        (letter("ann", "x\r\n" * 70_000), Verdict.PERMANENT, Cause.TOO_LARGE),
+        (envelope("ann@elsewhere.invalid"), Disposition.ACCOUNT, Cause.RELAY),
+        (letter("ann", sender="banned@example.org"), Disposition.ACCOUNT, Cause.SENDER),
+        (letter("ann", "x\r\n" * 70_000), Disposition.PERMANENT, Cause.TOO_LARGE),
     ],
 )
-def test_refusals(postfix, mail, verdict, cause):
+def test_refusals(postfix, mail, disposition, cause):
     [result] = send(postfix.url, mail).results
-    assert (result.verdict, result.cause) == (verdict, cause)
+    assert (result.disposition, result.cause) == (disposition, cause)
 
 
 def test_being_thrown_out_for_too_many_errors_blames_no_mail(postfix):
     feed = send(postfix.url, *["nobody"] * 10)
-    assert set(feed.verdicts) <= {"PERMANENT", "UNSENT"}
+    assert set(feed.dispositions) <= {"PERMANENT", "UNSENT"}
     assert feed.waiting
 
 
@@ -67,7 +67,7 @@ def test_being_thrown_out_for_too_many_errors_blames_no_mail(postfix):
     ],
 )
 def test_its_bounces_are_read(postfix, name, status, cause):
-    assert send(postfix.url, letter(name)).verdicts == ["ACCEPTED"]
+    assert send(postfix.url, letter(name)).dispositions == ["ACCEPTED"]
     report = read_report(postfix.collect("office")[0])
     [recipient] = report.recipients
     assert (report.message_id, recipient.address) == ("<1@example.org>", f"{name}@example.org")

@@ -63,6 +63,6 @@ DOT  TEMPORARY DEFERRED          451 4.3.0 Queue file write error
 
 @pytest.mark.parametrize("row", TABLE.strip().splitlines())
 def test_what_a_refusal_means(row):
-    stage, verdict, cause, text = row.replace(r"\n", "\n").split(maxsplit=3)
+    stage, disposition, cause, text = row.replace(r"\n", "\n").split(maxsplit=3)
     result = judge_refusal(Stage[stage], Reply(int(text[:3]), text.encode()), kept=False)
-    assert (result.verdict.name, result.cause.name, result.detail) == (verdict, cause, text)
+    assert (result.disposition.name, result.cause.name, result.detail) == (disposition, cause, text)

@@ -31,10 +31,10 @@ def test_a_server_that_keeps_one_connection_waiting_holds_up_no_other(board, sta
         waiting = start(lambda: slow.send(held.url))
         held.wait_for(1)
         board.run(lambda: quick.send(free.url))
-        assert (slow.verdicts, quick.verdicts) == ([], ["ACCEPTED"] * 2)
+        assert (slow.dispositions, quick.dispositions) == ([], ["ACCEPTED"] * 2)
         held.release()
         waiting.result()
-    assert slow.verdicts == ["ACCEPTED"]
+    assert slow.dispositions == ["ACCEPTED"]
 
 
 def test_mail_larger_than_the_socket_takes_arrives_whole_over_tls_on_several_connections(start):
@@ -86,4 +86,4 @@ def test_closing_lets_a_conversation_finish_and_begins_no_other(board, start):
         board.run(lambda: second.send(server.url))
         server.release()
         waiting.result()
-    assert (first.verdicts, second.verdicts) == (["ACCEPTED"], [])
+    assert (first.dispositions, second.dispositions) == (["ACCEPTED"], [])

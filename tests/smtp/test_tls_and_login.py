@@ -7,7 +7,7 @@ from tests.support.feed import ListFeed, envelope, send
 from tests.support.secure_smtp import Handler, aiosmtpd
 from tests.support.smtp import SmtpServer
 from webapp.mail.connection import Connection
-from webapp.mail.delivery import Cause, ConnectFailed, Verdict
+from webapp.mail.delivery import Cause, ConnectFailed, Disposition
 from webapp.mail.server import MailServer
 from webapp.mail.transfer import send_all
 
@@ -24,7 +24,7 @@ def ca():
 def failure(url):
     with pytest.raises(ConnectFailed) as caught:
         send(url, "ann")
-    assert caught.value.result.verdict is Verdict.ACCOUNT
+    assert caught.value.result.disposition is Disposition.ACCOUNT
     return caught.value.result
 
 
@@ -83,7 +83,7 @@ def test_a_local_relay_may_sign_for_itself(options, encrypted):
 def test_login_with_any_characters(mechanism, excluded):
     handler = Handler("pä/ß:@ +€")
     with aiosmtpd(handler, auth_exclude_mechanism=excluded) as host:
-        assert send(f"smtp://me@example.org:{quote(handler.password, '')}@{host}", "ann").verdicts == ["ACCEPTED"]
+        assert send(f"smtp://me@example.org:{quote(handler.password, '')}@{host}", "ann").dispositions == ["ACCEPTED"]
     assert handler.logins == [(mechanism, "me@example.org", handler.password)]
 
 

@@ -19,8 +19,8 @@ class ListFeed:
         self.results, self.calls = [], []
 
     @property
-    def verdicts(self):
-        return [result.verdict.name for result in self.results]
+    def dispositions(self):
+        return [result.disposition.name for result in self.results]
 
     def note(self, call, mail):
         assert mail in self.open

@@ -3,7 +3,7 @@
 import re
 
 from webapp.mail.connection import Connection
-from webapp.mail.delivery import Cause, Envelope, Result, Verdict
+from webapp.mail.delivery import Cause, Disposition, Envelope, Result
 
 UNSAFE = re.compile(r"[\x00-\x1f\x7f<>\ud800-\udfff]")
 _LEADING_DOT = re.compile(rb"\n\.")  # Twice as fast as `bytes.replace`, which is slow to find two bytes.
@@ -13,19 +13,19 @@ def commands(connection: Connection, envelope: Envelope) -> tuple[bytes, bytes, 
     """MAIL, RCPT and DATA, or the reason why this server cannot be given the mail."""
     sender, recipient, data, offered = envelope.sender, envelope.recipient, envelope.data, connection.extensions
     if UNSAFE.search(sender):
-        return Result(Verdict.ACCOUNT, f"The sender {sender!r} is not an address.", Cause.SENDER)
+        return Result(Disposition.ACCOUNT, f"The sender {sender!r} is not an address.", Cause.SENDER)
     if not recipient or UNSAFE.search(recipient):
-        return Result(Verdict.PERMANENT, f"The recipient {recipient!r} is not an address.", Cause.RECIPIENT_REFUSED)
+        return Result(Disposition.PERMANENT, f"The recipient {recipient!r} is not an address.", Cause.RECIPIENT_REFUSED)
     if 0 < connection.largest_message < len(data):
         detail = f"The message has {len(data)} bytes and the server takes {connection.largest_message}."
-        return Result(Verdict.PERMANENT, detail, Cause.TOO_LARGE)
+        return Result(Disposition.PERMANENT, detail, Cause.TOO_LARGE)
     options = f" SIZE={len(data)}" if "size" in offered else ""
     for extension, option in _needs(envelope):
         if extension.lower() not in offered:
             if not sender.isascii():
-                return Result(Verdict.ACCOUNT, f"The sender {sender} needs {extension}: not offered.", Cause.SENDER)
+                return Result(Disposition.ACCOUNT, f"The sender {sender} needs {extension}: not offered.", Cause.SENDER)
             detail = f"This mail needs {extension}, which the server does not offer."
-            return Result(Verdict.PERMANENT, detail, Cause.NEEDS_SMTPUTF8)
+            return Result(Disposition.PERMANENT, detail, Cause.NEEDS_SMTPUTF8)
         options += option
     return f"MAIL FROM:<{sender}>{options}\r\n".encode(), f"RCPT TO:<{recipient}>\r\n".encode(), b"DATA\r\n"
 

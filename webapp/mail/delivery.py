@@ -5,7 +5,7 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple, Protocol, TypeVar
 
 
-class Verdict(Enum):
+class Disposition(Enum):
     ACCEPTED = auto()
     TEMPORARY = auto()  # This mail was refused for now.
     PERMANENT = auto()  # This mail or its recipient was refused for good.
@@ -37,14 +37,14 @@ class Cause(StrEnum):
 
 
 class Result(NamedTuple):
-    verdict: Verdict
+    disposition: Disposition
     detail: str  # The server's full reply, or the error. Never holds a secret.
     cause: Cause | None = None
     seconds: float = 0.0
 
 
 class ConnectFailed(Exception):
-    """Connecting, TLS or login failed. The result's verdict is ACCOUNT."""
+    """Connecting, TLS or login failed. The result's disposition is ACCOUNT."""
 
     def __init__(self, result: Result) -> None:
         super().__init__(result.detail)

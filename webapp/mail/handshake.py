@@ -7,7 +7,7 @@ from base64 import b64encode
 from time import monotonic
 from typing import Any
 
-from webapp.mail.delivery import Cause, ConnectFailed, Result, Verdict
+from webapp.mail.delivery import Cause, ConnectFailed, Disposition, Result
 from webapp.mail.oauth import NoToken
 from webapp.mail.replies import account_cause
 from webapp.mail.server import MailServer, Tls
@@ -42,7 +42,9 @@ class Handshake(smtplib.SMTP):
         except (OSError, _Stop, NoToken) as error:
             self.close()
             detail, cause = self._explain(error)
-            raise ConnectFailed(Result(Verdict.ACCOUNT, self._scrub(detail), cause, monotonic() - started)) from None
+            raise ConnectFailed(
+                Result(Disposition.ACCOUNT, self._scrub(detail), cause, monotonic() - started)
+            ) from None
 
     def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
         sock = socket.create_connection((host, port), timeout)

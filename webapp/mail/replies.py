@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from webapp.mail.causes import ACCOUNT_CAUSES, find_cause
-from webapp.mail.delivery import Cause, Result, Verdict
+from webapp.mail.delivery import Cause, Disposition, Result
 from webapp.mail.wire import Reply
 
 
@@ -23,17 +23,19 @@ def is_farewell(reply: Reply) -> bool:
 def judge_refusal(stage: Stage, reply: Reply, *, kept: bool) -> Result:
     """`kept` is false for a new connection's first mail, which is never UNSENT: so no mail goes round for ever."""
     if kept and is_farewell(reply):
-        return Result(Verdict.UNSENT, reply.text, Cause.CONNECTION_LOST)
+        return Result(Disposition.UNSENT, reply.text, Cause.CONNECTION_LOST)
     cause = find_cause(reply.text, about_recipient=stage is Stage.RCPT)
     temporary = reply.code < 500
     if stage is Stage.MAIL and cause is not Cause.TOO_LARGE:
-        return Result(Verdict.ACCOUNT, reply.text, account_cause(reply, Cause.DEFERRED if temporary else Cause.SENDER))
+        return Result(
+            Disposition.ACCOUNT, reply.text, account_cause(reply, Cause.DEFERRED if temporary else Cause.SENDER)
+        )
     if cause in ACCOUNT_CAUSES:
-        return Result(Verdict.ACCOUNT, reply.text, cause)
+        return Result(Disposition.ACCOUNT, reply.text, cause)
     if temporary:
-        return Result(Verdict.TEMPORARY, reply.text, cause or Cause.DEFERRED)
+        return Result(Disposition.TEMPORARY, reply.text, cause or Cause.DEFERRED)
     otherwise = Cause.RECIPIENT_REFUSED if stage is Stage.RCPT else Cause.MESSAGE_REFUSED
-    return Result(Verdict.PERMANENT, reply.text, cause or otherwise)
+    return Result(Disposition.PERMANENT, reply.text, cause or otherwise)
 
 
 def account_cause(reply: Reply, otherwise: Cause) -> Cause:
@@ -46,10 +48,10 @@ def judge_loss(stage: Stage, error: BaseException, *, kept: bool, ours: bool = F
     """The connection ended with no reply. `ours` means that this side ended it."""
     detail = f"The connection ended when {stage}: {'sending was stopped' if ours else error}."
     if stage is Stage.DOT:
-        return Result(Verdict.UNCONFIRMED, detail, Cause.NO_REPLY)
+        return Result(Disposition.UNCONFIRMED, detail, Cause.NO_REPLY)
     stalled_on_this_mail = isinstance(error, TimeoutError) and stage is Stage.RCPT
     if ours or (kept and not stalled_on_this_mail):
-        return Result(Verdict.UNSENT, detail, Cause.CONNECTION_LOST)
+        return Result(Disposition.UNSENT, detail, Cause.CONNECTION_LOST)
     if stage is Stage.MAIL:
-        return Result(Verdict.ACCOUNT, detail, Cause.UNREACHABLE)
-    return Result(Verdict.TEMPORARY, detail, Cause.CONNECTION_LOST)
+        return Result(Disposition.ACCOUNT, detail, Cause.UNREACHABLE)
+    return Result(Disposition.TEMPORARY, detail, Cause.CONNECTION_LOST)

@@ -6,13 +6,13 @@ from typing import Generic
 
 from webapp.mail.commands import commands, dotted
 from webapp.mail.connection import Connection
-from webapp.mail.delivery import E, Feed, Result, Verdict
+from webapp.mail.delivery import Disposition, E, Feed, Result
 from webapp.mail.replies import Stage, is_farewell, judge_loss, judge_refusal
 from webapp.mail.wire import Garbled, Reply
 
 STEPS = ((Stage.MAIL, 2), (Stage.RCPT, 2), (Stage.DATA, 3))  # With the first digit of the reply that means yes.
-NOT_CLEARED = Result(Verdict.UNSENT, "Held back before the message went out.")
-LEFT_BEHIND = Result(Verdict.UNSENT, "The connection ended before this mail's turn.")
+NOT_CLEARED = Result(Disposition.UNSENT, "Held back before the message went out.")
+LEFT_BEHIND = Result(Disposition.UNSENT, "The connection ended before this mail's turn.")
 
 
 def send_all(connection: Connection, feed: Feed[E]) -> None:
@@ -63,7 +63,7 @@ class _Transfer(Generic[E]):
             if not isinstance(lines, Result):
                 self.open.append(_Mail(envelope, lines, monotonic()))
                 return self.open[-1]
-            self.halted = lines.verdict is Verdict.ACCOUNT
+            self.halted = lines.disposition is Disposition.ACCOUNT
             self.feed.settle(envelope, lines)
         return None
 
@@ -167,12 +167,12 @@ class _Transfer(Generic[E]):
         if refusal:
             self._refuse(refusal)
         else:
-            self._settle(Result(Verdict.ACCEPTED, reply.text))
+            self._settle(Result(Disposition.ACCEPTED, reply.text))
 
     def _refuse(self, reply: Reply) -> None:
         result = judge_refusal(self.open[0].stage, reply, kept=self.kept)
-        self.halted |= result.verdict is Verdict.ACCOUNT
-        if is_farewell(reply) or (result.verdict is Verdict.ACCOUNT and len(self.open) > 1):
+        self.halted |= result.disposition is Disposition.ACCOUNT
+        if is_farewell(reply) or (result.disposition is Disposition.ACCOUNT and len(self.open) > 1):
             self.connection.drop()
         self._settle(result)
 
@@ -190,7 +190,9 @@ class _Transfer(Generic[E]):
     def _settle(self, result: Result) -> None:
         mail = self.open.pop(0)
         self.kept = True
-        self.feed.settle(mail.envelope, Result(result.verdict, result.detail, result.cause, monotonic() - mail.started))
+        self.feed.settle(
+            mail.envelope, Result(result.disposition, result.detail, result.cause, monotonic() - mail.started)
+        )
 
 
 def _refusal(reply: Reply) -> Reply:

@@ -9,7 +9,7 @@ from webapp.db import db
 from webapp.mail.delivery import Cause
 from webapp.mail.message import wire_address
 from webapp.mail.reports import Kind, Recipient, read_report
-from webapp.outbox import blocks, message_ids, notes, quoted_links
+from webapp.outbox import blocks, message_ids, notes, replies
 from webapp.outbox.models import Note, Notification, Status
 
 NOTE_KINDS = {Kind.BOUNCE: "bounce", Kind.COMPLAINT: "complaint", Kind.DELAYED: "delay"}
@@ -54,7 +54,7 @@ def _went_out(mail: Notification) -> bool:
 
 def _record(recipient: Recipient, mail: Notification, accepted: Accepted) -> None:
     about = _named(recipient, mail)
-    address, text = mail.to_address or "", quoted_links.blanked(_text(recipient, about), settings.site())
+    address, text = mail.to_address or "", replies.blanked(_text(recipient, about), settings.site())
     suppresses = about is mail and (recipient.kind == Kind.COMPLAINT or _is_unknown_mailbox(recipient))
     noted_on = about or mail
     earlier = db.session.scalars(select(Note.text).where(Note.notification_id == noted_on.id)).all()

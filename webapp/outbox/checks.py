@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sqlalchemy.exc import DBAPIError
 
-from webapp.mail.delivery import Cause, Result, Verdict
+from webapp.mail.delivery import Cause, Disposition, Result
 from webapp.outbox import blocks
 from webapp.outbox.drafts import NO_ADDRESS
 from webapp.outbox.kinds import KINDS, Letter, Mail, Stop
@@ -41,7 +41,7 @@ def not_built(mail: Mail, error: Exception) -> Result:
     log.error("Notification %s could not be built", mail.id, exc_info=error)
     detail = f"The mail could not be built: {type(error).__name__}: {error}"
     storable = detail[:2000].replace("\0", " ").encode(errors="replace").decode()
-    return Result(Verdict.TEMPORARY, storable, Cause.NOT_BUILT)
+    return Result(Disposition.TEMPORARY, storable, Cause.NOT_BUILT)
 
 
 def _review(batch: Sequence[Mail], site: Site) -> dict[int, Finding]:

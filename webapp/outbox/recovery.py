@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, and_, or_, select
 
 from webapp.db import db
-from webapp.mail.delivery import Cause, Result, Verdict
+from webapp.mail.delivery import Cause, Disposition, Result
 from webapp.outbox import notes
 from webapp.outbox.claims import MAIL_COLUMNS
 from webapp.outbox.kinds import Mail
@@ -15,7 +15,7 @@ from webapp.outbox.sending.parcels import Ending, Parcel, Tally
 from webapp.settings import Site
 
 _ON_THE_WIRE = Result(
-    Verdict.UNCONFIRMED, "The worker stopped while this mail was on the wire; the reply is unknown.", Cause.NO_REPLY
+    Disposition.UNCONFIRMED, "The worker stopped while this mail was on the wire; the reply is unknown.", Cause.NO_REPLY
 )
 _LEDGER_GRACE = timedelta(minutes=1)  # Mail that is known to be accepted need not wait as long as the rest.
 _INTERRUPTED = "The worker stopped before this mail went out. It was queued again, with no attempt used."
@@ -52,5 +52,5 @@ def _ending(mail: Mail, handed_over_at: datetime | None, reply: str | None, site
     if stored := db.session.get(StoredMessage, (mail.id, mail.claim)):
         parcel.data, parcel.template = stored.data, stored.template
     if reply is not None:
-        return Ending(parcel, Result(Verdict.ACCEPTED, reply), at=handed_over_at)
+        return Ending(parcel, Result(Disposition.ACCEPTED, reply), at=handed_over_at)
     return Ending(parcel, _ON_THE_WIRE if handed_over_at else None, at=handed_over_at)

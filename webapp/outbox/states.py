@@ -10,12 +10,12 @@ Anything pending may be cancelled or skipped.
 from datetime import datetime
 from typing import Any
 
-from webapp.mail.delivery import Result, Verdict
+from webapp.mail.delivery import Disposition, Result
 from webapp.outbox.kinds import Mail, RetryRule, Stop
 from webapp.outbox.models import Outcome, Priority, Status
 
 Columns = dict[str, Any]
-_OUTCOMES = {Verdict.ACCEPTED: Outcome.SENT, Verdict.UNCONFIRMED: Outcome.UNCONFIRMED}
+_OUTCOMES = {Disposition.ACCEPTED: Outcome.SENT, Disposition.UNCONFIRMED: Outcome.UNCONFIRMED}
 _UNCLAIMED: Columns = {"claim": None, "claimed_at": None, "handed_over_at": None, "reply": None}
 
 
@@ -62,24 +62,24 @@ def stopped(stop: Stop, now: datetime, *, free_key: bool = True) -> Columns:
 
 def attempted(mail: Mail, result: Result, rule: RetryRule, now: datetime, *, pauses: bool = False) -> Columns:
     used = mail.attempts_used + 1
-    match result.verdict:
-        case Verdict.ACCEPTED:
+    match result.disposition:
+        case Disposition.ACCEPTED:
             return {**_finished(Status.SENT, now), "reason": None, "cause": None, "attempts_used": used}
-        case Verdict.UNCONFIRMED:
+        case Disposition.UNCONFIRMED:
             return _unconfirmed(mail, result, rule, now)
-        case Verdict.ACCOUNT if pauses:
+        case Disposition.ACCOUNT if pauses:
             # The pause is its wait. It stays due, and keeps its priority, so it goes as soon as sending resumes.
             return {**_failed(result, now, now), "priority": mail.priority}
-        case Verdict.ACCOUNT:
+        case Disposition.ACCOUNT:
             return _failed(result, now + rule.wait_after(used), now)
-        case Verdict.TEMPORARY if used < rule.attempts:
+        case Disposition.TEMPORARY if used < rule.attempts:
             return {**_failed(result, now + rule.wait_after(used), now), "attempts_used": used}
         case _:
             return {**_failed(result, None, now), "attempts_used": used}
 
 
-def outcome(verdict: Verdict) -> Outcome:
-    return _OUTCOMES.get(verdict, Outcome.FAILED)
+def outcome(disposition: Disposition) -> Outcome:
+    return _OUTCOMES.get(disposition, Outcome.FAILED)
 
 
 def _unconfirmed(mail: Mail, result: Result, rule: RetryRule, now: datetime) -> Columns:

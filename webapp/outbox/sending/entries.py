@@ -9,7 +9,7 @@ from sqlalchemy import Text, bindparam, delete, select, tuple_, update
 
 from webapp.db import db
 from webapp.db.bulk import among_parameter, as_parameter, insert_many
-from webapp.mail.delivery import Cause, Result, Verdict
+from webapp.mail.delivery import Cause, Disposition, Result
 from webapp.outbox import bcc, blocks, drafts, gate, notes, states
 from webapp.outbox.kinds import KINDS, Mail, Stop, standard_policy
 from webapp.outbox.models import Attempt, Notification, Outcome, Priority, StoredMessage
@@ -76,7 +76,7 @@ def _attempt(parcel: Parcel, result: Result, at: datetime) -> dict[str, Any]:
         "at": at,
         "trigger": mail.requested_by or parcel.tally.started_by or by_itself,
         "server": server.label if server else "",
-        "outcome": states.outcome(result.verdict),
+        "outcome": states.outcome(result.disposition),
         "cause": result.cause,
         "detail": result.detail.replace("\0", " "),
         "duration_ms": round(result.seconds * 1000),
@@ -90,22 +90,26 @@ def _follow_up(ending: Ending, result: Result, now: datetime) -> None:
         gate.pause(result, now)
     elif parcel.is_probe:
         gate.resume()
-    if result.verdict == Verdict.ACCEPTED and mail.unconfirmed:
+    if result.disposition == Disposition.ACCEPTED and mail.unconfirmed:
         notes.add(mail.id, "two copies", TWO_COPIES, now)
-    if result.verdict == Verdict.PERMANENT and result.cause == Cause.UNKNOWN_MAILBOX and not mail.copy_of_id:
+    if result.disposition == Disposition.PERMANENT and result.cause == Cause.UNKNOWN_MAILBOX and not mail.copy_of_id:
         blocks.block(parcel.address, blocks.Scope.SUPPRESSED, result.detail, mail.id)
 
 
 def _copies(endings: Sequence[Ending], written: set[int]) -> Iterable[drafts.Draft]:
     for ending in endings:
         parcel = ending.parcel
-        if isinstance(ending.how, Result) and ending.how.verdict == Verdict.ACCEPTED and parcel.mail.id in written:
+        if (
+            isinstance(ending.how, Result)
+            and ending.how.disposition == Disposition.ACCEPTED
+            and parcel.mail.id in written
+        ):
             yield from bcc.drafts_for(parcel.mail, parcel.address, parcel.site.settings)
 
 
 def _note_late(mail: Mail, result: Result, now: datetime) -> None:
     """The result may no longer decide the status, but it is evidence."""
-    outcome = states.outcome(result.verdict)
+    outcome = states.outcome(result.disposition)
     same = select(Attempt.id).where(Attempt.notification_id == mail.id, Attempt.claim == mail.claim)
     # A commit whose answer was lost is repeated, and then finds its own attempt.
     if db.session.scalar(same.where(Attempt.outcome == outcome)) or not db.session.get(Notification, mail.id):

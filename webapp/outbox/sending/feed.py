@@ -10,10 +10,10 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import clock, settings
 from webapp.mail.connection import Connection
-from webapp.mail.delivery import Result, Verdict
+from webapp.mail.delivery import Disposition, Result
 from webapp.mail.switchboard import Switchboard
 from webapp.mail.transfer import send_all
-from webapp.outbox import gate, quoted_links
+from webapp.outbox import gate, replies
 from webapp.outbox.checks import check
 from webapp.outbox.kinds import Letter
 from webapp.outbox.sending.marks import Marks
@@ -81,10 +81,10 @@ class Feed:
         return may_go
 
     def settle(self, envelope: Parcel, result: Result) -> None:
-        if result.verdict != Verdict.UNSENT:
-            if (detail := quoted_links.blanked(result.detail, envelope.site)) != result.detail:
-                result = Result(result.verdict, detail, result.cause, result.seconds)
-            pauses = result.verdict == Verdict.ACCOUNT and _speaks_for_all(envelope, result)
+        if result.disposition != Disposition.UNSENT:
+            if (detail := replies.blanked(result.detail, envelope.site)) != result.detail:
+                result = Result(result.disposition, detail, result.cause, result.seconds)
+            pauses = result.disposition == Disposition.ACCOUNT and _speaks_for_all(envelope, result)
             self._marks.submit(Ending(envelope, result, pauses, clock.now()))
             if pauses:
                 self.halt()

@@ -10,7 +10,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import clock
 from webapp.db import db
-from webapp.mail.delivery import Result, Verdict
+from webapp.mail.delivery import Disposition, Result
 from webapp.outbox.kinds import Stop
 from webapp.outbox.sending import entries, leases
 from webapp.outbox.sending.parcels import Ending
@@ -56,8 +56,8 @@ def counted_as(ending: Ending) -> str | None:
     if ending.parcel.mail.copy_of_id:
         return None
     match ending.how:
-        case Result(verdict=verdict):
-            return "sent" if verdict == Verdict.ACCEPTED else "failed"
+        case Result(disposition=disposition):
+            return "sent" if disposition == Disposition.ACCEPTED else "failed"
         case Stop(status=status):
             return str(status)
     return "handed back"

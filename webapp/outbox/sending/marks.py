@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from webapp import clock
 from webapp.db import db
 from webapp.db.bulk import update_matching
-from webapp.mail.delivery import Result, Verdict
+from webapp.mail.delivery import Disposition, Result
 from webapp.outbox.models import Notification
 from webapp.outbox.sending.ledger import Entry, Ledger
 from webapp.outbox.sending.parcels import Ending, Parcel
@@ -83,6 +83,6 @@ def _row(item: Item, now: datetime) -> dict[str, Any] | None:
     if not isinstance(item, Ending) or not item.parcel.announced:
         return None
     result, mail = item.how if isinstance(item.how, Result) else None, item.parcel.mail
-    went = result is not None and result.verdict in (Verdict.ACCEPTED, Verdict.UNCONFIRMED)
-    reply = result.detail.replace("\0", " ") if result and result.verdict == Verdict.ACCEPTED else None
+    went = result is not None and result.disposition in (Disposition.ACCEPTED, Disposition.UNCONFIRMED)
+    reply = result.detail.replace("\0", " ") if result and result.disposition == Disposition.ACCEPTED else None
     return {"id": mail.id, "claim": mail.claim, "handed_over_at": (item.at or now) if went else None, "reply": reply}
