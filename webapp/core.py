@@ -23,6 +23,7 @@ _DECLARING = (
     "editor.template_trial",
     "notices.trial",
     "outbox.sending.leases",
+    "outbox.verdicts",
     "records.case_items",
     "records.cases",
     "records.deferred",

@@ -17,6 +17,7 @@ ALL_OF = {
     ("POST", "/notifications/987654/retry"): ["resend"],
     ("POST", "/notifications/987654/resend"): ["resend"],
     ("POST", "/notifications/987654/cancel"): ["resend"],
+    ("POST", "/notifications/987654/dismiss"): ["resend"],
     ("GET", "/task"): ["task"],
     ("GET", "/why/event"): ["history"],
     ("GET", "/why/case"): ["history", "cases"],

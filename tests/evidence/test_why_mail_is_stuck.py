@@ -1,5 +1,6 @@
 import pytest
 
+from tests.operations.reports import bounce_back
 from tests.support.records import booking, crowd, notices_to
 from tests.support.reminders import WEEK
 from tests.support.why import asking, causes, of_event
@@ -7,7 +8,6 @@ from webapp import clock
 from webapp.db import db
 from webapp.evidence import why_kept, why_mail
 from webapp.outbox import blocks, gate
-from webapp.outbox.models import Note
 
 
 def pause(_office):
@@ -97,9 +97,8 @@ def test_a_backlog_says_how_many_are_ahead(office):
 def test_a_bounce_is_not_called_sent(office):
     office.apply(*notices_to("zoe"))
     office.drain()
-    db.session.add(Note(notification_id=office.row().id, at=clock.now(), kind="bounce", text="No such user."))
-    db.session.commit()
-    assert why_mail.explain(office.row(), asking()).headline == "Bounced: no such user"
+    bounce_back(office.only())
+    assert why_mail.explain(office.row(), asking()).headline == "Bounced: mailbox full (552 5.2.2 Mailbox full)"
 
 
 @pytest.mark.parametrize(

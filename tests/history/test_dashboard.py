@@ -1,12 +1,11 @@
 import re
 
+from tests.operations.reports import bounce_back
 from tests.support.cases import item, open_case
 from tests.support.history import fail_unconfirmed, listed, verdict
 from tests.support.records import booking, notices_to
-from webapp import clock
 from webapp.accounts.models import User
 from webapp.db import db
-from webapp.outbox import notes
 
 
 def test_an_empty_install_says_what_to_do(office, sign_in):
@@ -43,8 +42,7 @@ def test_a_resent_failure_no_longer_needs_a_person(office, sign_in):
 def test_nor_does_a_resent_bounce(office, sign_in):
     office.apply(*notices_to("zoe"))
     office.drain()
-    notes.add(office.only()["id"], "bounce", "Bounced: no such user", clock.now())
-    db.session.commit()
+    bounce_back(office.only())
     client = sign_in()
     assert "1 mail bounced" in client.visit("/").soup.select_one("#needs").text
     client.submit(f"/history/{office.only()['id']}", button="Resend")

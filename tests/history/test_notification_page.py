@@ -1,10 +1,10 @@
+from tests.operations.reports import bounce_back
 from tests.support.history import fail_unconfirmed, verdict
 from tests.support.outbox import outcomes
 from tests.support.records import booking, notices_to
 from tests.support.why import asking
-from webapp import clock
 from webapp.db import db
-from webapp.outbox import blocks, notes
+from webapp.outbox import blocks
 
 
 def page_of(office, client, **wanted):
@@ -60,11 +60,10 @@ def test_a_bcc_copy_has_an_outcome_of_its_own(office, sign_in):
 def test_a_later_bounce_is_said_first_and_can_be_listed(office, sign_in):
     office.apply(*notices_to("zoe", "amir"))
     office.drain()
-    notes.add(office.only(to="zoe@example.org")["id"], "bounce", "Bounced: no such user", clock.now())
-    db.session.commit()
+    bounce_back(office.only(to="zoe@example.org"))
     client = sign_in()
-    assert verdict(page_of(office, client, to="zoe@example.org")).startswith("Bounced: no such user")
-    assert [badge.text for badge in client.visit("/search?q=zoe").soup.select(".person .badge")] == ["Sent", "Bounced"]
+    assert verdict(page_of(office, client, to="zoe@example.org")).startswith("Bounced: mailbox full (552")
+    assert [badge.text for badge in client.visit("/search?q=zoe").soup.select(".person .badge")] == ["Bounced"]
     assert client.visit("/history?status=bounced").soup.select_one("#count").text == "1 mail"
 
 
@@ -109,7 +108,7 @@ def test_a_double_click_resends_once_and_both_pages_link(office, sign_in):
     office.drain()
     assert len(office.smtp.received) == 2
     assert f"Resend of notification {first}" in again.visible_text
-    assert "which is sent" in verdict(client.visit(f"/history/{first}"))
+    assert f"Resent as notification {office.history()[1]['id']} Sent" in verdict(client.visit(f"/history/{first}"))
 
 
 def test_cancel_stops_pending_mail_and_is_refused_once_it_has_gone(office, sign_in):

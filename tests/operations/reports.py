@@ -1,5 +1,7 @@
 """Reports as a receiving server would write them."""
 
+from webapp.outbox import bounces
+
 
 def _report(part, message_id):
     return (
@@ -18,3 +20,8 @@ def bounce(message_id, to="zoe@example.org", reply="550 5.1.1 No such user", act
 def complaint(message_id, to="zoe@example.org"):
     named = f"Original-Rcpt-To: {to}\n" if to else ""
     return _report(f"message/feedback-report\n\nFeedback-Type: abuse\n{named}", message_id)
+
+
+def bounce_back(entry, reply="552 5.2.2 Mailbox full"):
+    """Records a bounce of this entry of History."""
+    return bounces.accept(bounce(entry["message_id"], entry["to"], reply))

@@ -10,7 +10,7 @@ from tests.support.records import notice, notices_to, person
 from tests.support.services import free_port
 from webapp.db import db
 from webapp.outbox import blocks, bounces, message_ids
-from webapp.outbox.models import Note
+from webapp.outbox.models import DeliveryEvent
 
 ZOE, ARCHIVE = "zoe@example.org", "archive@example.org"
 
@@ -25,8 +25,8 @@ def suppressed():
     return [entry.address for entry in db.session.query(blocks.Block)]
 
 
-def note_kinds(office):
-    return [note.kind for note in office.row(to=ZOE).notes]
+def came_back(office):
+    return [event["type"] for event in office.only(to=ZOE)["delivery_events"]]
 
 
 def test_an_unknown_mailbox_is_noted_and_gets_no_more_mail(office):
@@ -44,13 +44,13 @@ def test_an_unknown_mailbox_is_noted_and_gets_no_more_mail(office):
 @pytest.mark.parametrize(
     ("report", "kinds", "blocked"),
     [
-        (lambda sent: bounce(sent, reply="552 5.2.2 Mailbox full"), ["bounce"], []),
-        (lambda sent: bounce(sent, reply="450 4.1.1 No such user", action="delayed"), ["delay"], []),
+        (lambda sent: bounce(sent, reply="552 5.2.2 Mailbox full"), ["bounced"], []),
+        (lambda sent: bounce(sent, reply="450 4.1.1 No such user", action="delayed"), ["delayed"], []),
         (lambda sent: bounce(sent, reply="250 2.0.0 Ok", action="delivered"), [], []),
-        (lambda sent: complaint(sent), ["complaint"], [ZOE]),
-        (lambda sent: complaint(sent, to=None), ["complaint"], [ZOE]),
-        (lambda sent: bounce(sent, to="boss@example.org"), ["bounce"], []),
-        (lambda sent: complaint(sent, to="boss@example.org"), ["complaint"], []),
+        (lambda sent: complaint(sent), ["complained"], [ZOE]),
+        (lambda sent: complaint(sent, to=None), ["complained"], [ZOE]),
+        (lambda sent: bounce(sent, to="boss@example.org"), ["bounced"], []),
+        (lambda sent: complaint(sent, to="boss@example.org"), ["complained"], []),
         (lambda sent: bounce(sent.partition(".")[0] + ".0123456789ab@example.org>"), [], []),
         (lambda sent: bounce(sent.replace("@example.org", "@example.net")), [], []),
         (lambda sent: complaint(f"<{'9' * 30}.a@example.org>"), [], []),
@@ -58,7 +58,7 @@ def test_an_unknown_mailbox_is_noted_and_gets_no_more_mail(office):
 )
 def test_what_each_report_notes_and_suppresses(office, report, kinds, blocked):
     bounces.accept(report(send(office)))
-    assert (note_kinds(office), suppressed()) == (kinds, blocked)
+    assert (came_back(office), suppressed()) == (kinds, blocked)
 
 
 def test_one_recipient_cannot_work_out_the_message_id_of_the_next(office):
@@ -80,7 +80,7 @@ def test_a_repeat_is_not_noted_again_and_does_not_undo_an_undo(office):
     blocks.lift(blocks.address_key(ZOE), blocks.Scope.SUPPRESSED)
     db.session.commit()
     assert bounces.accept(report).noted == 0
-    assert (note_kinds(office), suppressed()) == (["bounce"], [])
+    assert (came_back(office), suppressed()) == (["bounced"], [])
 
 
 def test_copies_of_a_report_that_come_together_are_noted_once(office):
@@ -96,10 +96,10 @@ def test_copies_of_a_report_that_come_together_are_noted_once(office):
 
 def test_a_flood_of_reports_is_bounded_and_the_true_one_still_counts(office):
     sent = send(office)
-    for number in range(bounces.MOST_NOTES + 3):
+    for number in range(bounces.MOST_EVENTS + 3):
         bounces.accept(bounce(sent, to=f"other{number}@example.org"))
     bounces.accept(bounce(sent))
-    assert (db.session.query(Note).count(), suppressed()) == (bounces.MOST_NOTES + 1, [ZOE])
+    assert (db.session.query(DeliveryEvent).count(), suppressed()) == (bounces.MOST_EVENTS + 1, [ZOE])
 
 
 def test_a_bcc_copys_bounce_never_touches_the_recipient(office):
@@ -107,7 +107,7 @@ def test_a_bcc_copys_bounce_never_touches_the_recipient(office):
     send(office)
     sent = office.smtp.to(ARCHIVE)[0].message["Message-ID"]
     bounces.accept(bounce(sent, to=ARCHIVE))
-    assert (note_kinds(office), suppressed()) == ([], [])
+    assert (came_back(office), suppressed()) == ([], [])
     assert "No such user" in office.only()["bcc"][0]["reason"]
     bounces.accept(complaint(sent, to=None))
     assert suppressed() == []

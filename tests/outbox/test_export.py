@@ -1,3 +1,4 @@
+from tests.operations.reports import bounce_back
 from tests.support.records import crowd, notices_to
 from webapp import clock
 from webapp.db import db
@@ -11,7 +12,8 @@ def test_the_command_and_the_api_give_the_same_data_across_pages(office, monkeyp
     office.drain()
     office.wait(minutes=10)
     office.drain()
-    notes.add(office.history()[4]["id"], "bounce", "Bounced.", clock.now())
+    notes.add(office.history()[4]["id"], "retry", "Ines asked for a retry.", clock.now())
+    bounce_back(office.history(status="sent")[0])
     db.session.commit()
     from_rows = list(export.all_as_data())
     assert from_rows == [export.as_data(mail) for mail in export.each_notification()]

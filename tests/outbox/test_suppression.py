@@ -4,6 +4,8 @@ from webapp.db import db
 from webapp.outbox import blocks
 from webapp.outbox.actions import retry
 from webapp.outbox.blocks import Scope
+from webapp.people import opting
+from webapp.people.models import Person
 
 
 def refused_once(office):
@@ -33,7 +35,7 @@ def test_retry_of_the_refused_mail_itself_is_attempted(office):
 
 def test_an_opt_out_stops_reminders_but_no_other_mail_and_follows_a_new_address(office):
     office.apply(*booking(reminders=["7d"]), notice())
-    blocks.block("ZOE@example.org", Scope.OPT_OUT, "By the link.")
+    opting.choose(office.get(Person, "zoe"), opted_out=True, by="Zoe", reason="By the link.")
     db.session.commit()
     office.apply(edit("person", "zoe", email="new@example.org"))
     office.move_to(SEVEN_DAYS_BEFORE)

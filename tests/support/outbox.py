@@ -40,7 +40,7 @@ def holds():
 def act(action, notification_id, *arguments):
     """Retry or Resend, committed. Gives the ids to attempt."""
     done = action(db.session.get_one(Notification, notification_id), "Ines", *arguments)
-    ids = done if isinstance(done, list) else [done.id]
+    ids = done if isinstance(done, list) else [done[0].id]
     db.session.commit()
     queues.dispatch(ids)
     return ids

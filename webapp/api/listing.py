@@ -17,6 +17,7 @@ from webapp.evidence import filters, lookup
 from webapp.outbox import lateness
 from webapp.outbox.export import LISTED
 from webapp.outbox.kinds import KINDS
+from webapp.outbox.verdicts import Verdict
 from webapp.people.models import Person, person_key
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=filters.LONGEST)]
@@ -30,6 +31,7 @@ def _one_of(choices: Iterable[str], description: str) -> Any:
 
 class Listing(Query):
     status: _Text = _one_of(filters.STATUSES, "A status, or a narrower or wider choice such as `pending` or `final`.")
+    verdict: _Text = _one_of(Verdict, "How it stands, from its attempts, its resends and what came back.")
     kind: _Text = _one_of(KINDS, "The kind of mail.")
     late: _Text = _one_of(lateness.BANDS, "How long after falling due it was sent. Each band leaves out the faster.")
     cause: _Text = Field("", description="Exactly as a notification gives it.")

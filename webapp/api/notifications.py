@@ -24,7 +24,7 @@ from webapp.outbox.models import Notification
 
 _ONE = "/notifications/<bigint:id>"
 _MISSING = {404: "There is no such notification."}
-_NOT_NOW = _MISSING | {409: "Its status does not allow this."}
+_NOT_NOW = _MISSING | {409: "How it stands does not allow this."}
 _NOT_AGAIN = _MISSING | {409: "It is still pending, or has fewer resends than `resends_seen`."}
 
 
@@ -103,9 +103,9 @@ def resend(actor: Actor, seen: ResendsSeen, id: int) -> Acted:
         earlier = actions.resends_of(mail)
         if seen.resends_seen > len(earlier):  # Each repeat of such a call would send another.
             raise Refused(f"resends_seen is {seen.resends_seen}, but the number of resends is {len(earlier)}.")
-        again = actions.resend(mail, actor.name, seen.resends_seen)
-    queues.dispatch([] if again in earlier else [again.id])
-    return _acted(again, again not in earlier)
+        again, is_new = actions.resend(mail, actor.name, seen.resends_seen)
+    queues.dispatch([again.id] if is_new else [])
+    return _acted(again, is_new)
 
 
 @Operation("POST", f"{_ONE}/cancel", ("resend",), Acted, refusals=_NOT_NOW)
@@ -114,6 +114,15 @@ def cancel(actor: Actor, _query: Query, id: int) -> Acted:
     mail = _readable(actor, id)
     with _committed():
         changed = actions.cancel(mail, actor.name)
+    return _acted(mail, changed)
+
+
+@Operation("POST", f"{_ONE}/dismiss", ("resend",), Acted, refusals=_NOT_NOW)
+def dismiss(actor: Actor, _query: Query, id: int) -> Acted:
+    """Decide that mail which failed or bounced needs no more attention. Nothing is sent."""
+    mail = _readable(actor, id)
+    with _committed():
+        changed = actions.dismiss(mail, actor.name)
     return _acted(mail, changed)
 
 
@@ -137,4 +146,4 @@ def _committed() -> Iterator[None]:
 
 
 def _acted(mail: Notification, changed: bool) -> Acted:
-    return Acted.model_validate({"id": mail.id, "status": mail.status, "changed": changed})
+    return Acted.model_validate({"id": mail.id, "status": mail.status, "verdict": mail.verdict, "changed": changed})

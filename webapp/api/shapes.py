@@ -6,7 +6,8 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from webapp.errors import Refused
-from webapp.outbox.models import Outcome, Status
+from webapp.outbox.models import DeliveryType, Outcome, Status
+from webapp.outbox.verdicts import Verdict
 
 
 class Shape(BaseModel):
@@ -45,6 +46,8 @@ class Applied(Shape):
 
 class Attempt(Shape):
     at: datetime
+    to: str | None
+    """Null if the mail could not be built."""
     outcome: Outcome
     detail: str
     """The server's reply, or the error."""
@@ -57,6 +60,14 @@ class Attempt(Shape):
 
 class Note(Shape):
     at: datetime
+    text: str
+
+
+class DeliveryEvent(Shape):
+    type: DeliveryType
+    at: datetime
+    source: str
+    """`report` for a bounce or complaint that came as a mail."""
     text: str
 
 
@@ -74,6 +85,10 @@ class Notification(Shape):
     to: str | None
     to_name: str | None
     status: Status
+    verdict: Verdict
+    """How it stands, from its attempts, its resends and what came back."""
+    needs_attention: bool
+    """True of one mail among a mail and its resends, until one is accepted or a person dismisses it."""
     reason: str | None
     cause: str | None
     """The reason's short name."""
@@ -87,6 +102,7 @@ class Notification(Shape):
     """Null while it is pending."""
     attempts: list[Attempt]
     notes: list[Note]
+    delivery_events: list[DeliveryEvent]
     bcc: list[BccCopy]
 
 
@@ -104,6 +120,7 @@ class Acted(Shape):
     id: int
     """After a resend, the new notification."""
     status: Status
+    verdict: Verdict
     changed: bool
     """False if it had been done already."""
 

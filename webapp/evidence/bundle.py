@@ -23,6 +23,7 @@ from webapp.evidence import signing, visibility, why_mail
 from webapp.evidence.filters import Filter
 from webapp.evidence.why_stuck import count_up_to_limit
 from webapp.mail.reading import read_message
+from webapp.outbox import verdicts
 from webapp.outbox.export import each_notification
 from webapp.outbox.models import Notification, StoredMessage
 
@@ -141,11 +142,13 @@ class _Writer:
         template = current_app.jinja_env.get_template("evidence/report_mail.html")
         for mail in each_notification(*self._order.conditions()):
             readable = visibility.may_read(self._order.actor, mail)
-            self._statuses[mail.status] += 1
+            self._statuses[verdicts.word_for(mail)] += 1
             self._counts["withheld"] += not readable
             stored = self._store(mail) if readable else {"copies": {}}
             label = why_mail.label_of(mail.kind)
-            yield template.render(mail=mail, label=label, readable=readable, zone=self._order.zone, **stored)
+            yield template.render(
+                mail=mail, word_for=verdicts.word_for, label=label, readable=readable, zone=self._order.zone, **stored
+            )
 
     def _store(self, mail: Notification) -> dict[str, Any]:
         """Each attempt's file by its number, and the last one's message."""

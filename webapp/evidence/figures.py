@@ -1,12 +1,13 @@
 """The dashboard's numbers. Each comes with the filter that lists exactly the mail it counts."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, case, func, select
 
 from webapp.accounts.permissions import Actor
 from webapp.db import db
@@ -15,10 +16,11 @@ from webapp.evidence.filters import start_of
 from webapp.outbox.catalogue import FINISHED
 from webapp.outbox.export import LISTED
 from webapp.outbox.lateness import BANDS, band
-from webapp.outbox.models import AWAITS_RETRY, Notification, Priority, Status
+from webapp.outbox.models import AWAITS_RETRY, DeliveryEvent, Notification, Priority, Status
 
 _N = Notification
 PAST_DAYS, TROUBLE_DAYS, WEEK = 14, 30, 7
+_MOST_CONCERNS = 1000
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,12 @@ class Figure:
 class Concern(NamedTuple):
     status: str
     found: lookup.Found
-    filter: dict[str, str]
 
 
-def concerns(today: date, zone: ZoneInfo, actor: Actor) -> list[Concern]:
-    """Mail that will not arrive unless somebody acts."""
-    wanted = [{"status": one, **_last(TROUBLE_DAYS, today)} for one in ("unresolved", "unconfirmed", "returned")]
-    found = [Concern(one["status"], lookup.find(filters.parse(one, zone), actor), one) for one in wanted]
+def concerns(actor: Actor) -> list[Concern]:
+    """Mail that will not arrive unless somebody acts, however long ago it went wrong."""
+    wanted = ("unresolved", "unconfirmed", "returned")
+    found = [Concern(one, lookup.find(filters.Filter(status=one), actor, _MOST_CONCERNS)) for one in wanted]
     return [concern for concern in found if concern.found.count]
 
 
@@ -52,10 +53,24 @@ def causes(today: date, zone: ZoneInfo) -> list[Figure]:
     return [Figure(cause, count, {"status": "failed", "cause": cause, **period}) for cause, count in rows]
 
 
-def by_day(status: Status, today: date, zone: ZoneInfo) -> list[Figure]:
+def sent_by_day(today: date, zone: ZoneInfo) -> list[Figure]:
+    """Without the mail that bounced. The index alone counts all sent mail, so those few are taken off afterwards."""
+    since = start_of(today - timedelta(PAST_DAYS), zone)
+    reported = _N.id.in_(select(DeliveryEvent.notification_id).where(DeliveryEvent.at >= since))
+    query = select(_N.finished_at).where(
+        reported, LISTED, case((filters.STATUSES["bounced"].condition, True), else_=False)
+    )
+    bounced = Counter(at.astimezone(zone).date() for at in db.session.scalars(query) if at)
+    return [replace(one, count=one.count - bounced[one.label]) for one in _by_day(Status.SENT, "accepted", today, zone)]
+
+
+def failed_by_day(today: date, zone: ZoneInfo) -> list[Figure]:
+    return _by_day(Status.FAILED, "final", today, zone)
+
+
+def _by_day(status: Status, choice: str, today: date, zone: ZoneInfo) -> list[Figure]:
     days = [today - timedelta(back) for back in reversed(range(PAST_DAYS))]
-    query = select(func.count()).where(FINISHED, _N.status == status)
-    return _each_day(query, _N.finished_at, days, zone, "final" if status == Status.FAILED else status)
+    return _each_day(select(func.count()).where(FINISHED, _N.status == status), _N.finished_at, days, zone, choice)
 
 
 def coming(today: date, zone: ZoneInfo) -> list[Figure]:

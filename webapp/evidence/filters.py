@@ -1,28 +1,27 @@
 """A choice of notifications, as an address or an API call states it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement, and_, exists, or_, true
+from sqlalchemy import ColumnElement, and_, or_, true
 
 from webapp.accounts.permissions import Actor
 from webapp.db.search import contains
 from webapp.errors import Refused
 from webapp.evidence import visibility
-from webapp.outbox import lateness
+from webapp.outbox import lateness, verdicts
 from webapp.outbox.export import LISTED
 from webapp.outbox.kinds import KINDS
-from webapp.outbox.models import Note, Notification, Status
+from webapp.outbox.models import Notification, Status
+from webapp.outbox.verdicts import Verdict
 
 _N = Notification
 Condition = ColumnElement[bool]
 LONGEST = 500
-_RESEND = _N.__table__.alias("resend")
-RESENT = exists().where(_RESEND.c.resend_of_id == _N.id)
 
 
 class Choice(NamedTuple):
@@ -41,16 +40,18 @@ class Choice(NamedTuple):
 
 _UNFINISHED = _N.finished_at.is_(None)
 _WAITING, _FAILED = (Status.SCHEDULED, Status.QUEUED, Status.PROCESSING), (Status.FAILED,)
-_BOUNCED = exists().where(Note.notification_id == _N.id, Note.kind == "bounce")
+_SENT, _OPEN, _BOUNCED = (Status.SENT,), verdicts.NEEDS_ATTENTION, verdicts.OWN == Verdict.BOUNCED
 STATUSES = {
     **{str(one): Choice(one.title(), (one,), None if one in _FAILED else one not in _WAITING) for one in Status},
     "pending": Choice("Pending, in any way", _WAITING + _FAILED, False),
     "retrying": Choice("Failed, to be retried", _FAILED, False),
     "final": Choice("Failed for good", _FAILED, True),
-    "unresolved": Choice("Failed for good, not resent", _FAILED, True, ~RESENT),
-    "unconfirmed": Choice("Unconfirmed, not resent", _FAILED, True, and_(_N.unconfirmed > 0, ~RESENT)),
-    "bounced": Choice("Sent, then bounced", (Status.SENT,), True, _BOUNCED),
-    "returned": Choice("Bounced, not resent", (Status.SENT,), True, and_(_BOUNCED, ~RESENT)),
+    "accepted": Choice("Sent, and not bounced", _SENT, True, ~_BOUNCED),
+    "bounced": Choice("Sent, then bounced", _SENT, True, _BOUNCED),
+    "open": Choice("Needs attention", _FAILED + _SENT, True, _OPEN),
+    "unresolved": Choice("Needs attention: failed", _FAILED, True, _OPEN),
+    "unconfirmed": Choice("Needs attention: unconfirmed", _FAILED, True, and_(_N.unconfirmed > 0, _OPEN)),
+    "returned": Choice("Needs attention: bounced", _SENT, True, _OPEN),
 }
 
 
@@ -59,6 +60,7 @@ class Filter:
     """A mail's date is when it finished or, while it is pending, when it is due."""
 
     status: str | None = None
+    verdict: str | None = None
     kind: str | None = None
     cause: str | None = None
     recipient: str | None = None
@@ -74,13 +76,15 @@ class Filter:
         found = [LISTED, *(column == value for column, value in equal.items() if value)]
         if self.status:
             found.append(STATUSES[self.status].condition)
+        if self.verdict:
+            found.append(_N.verdict == self.verdict)
         if self.since or self.before:
             pending = and_(_UNFINISHED, *self.within(_N.due_at))
             found.append(or_(and_(*self.within(_N.finished_at)), pending))
         if self.late:
             found.append(lateness.is_in(self.late))
         if self.to:
-            found.append(contains(self.to, _N.to_address, _N.to_name))
+            found.append(contains(self.to, _N.to_address, _N.to_name, _N.earlier_addresses))
         if self.subject:
             found += [visibility.readable(actor), contains(self.subject, _N.subject)]
         return found
@@ -119,7 +123,7 @@ def _checked(name: str, text: str) -> Any:
         raise Refused(f'"{text}" is not {error}', field=name) from None
 
 
-def _one_of(choices: Mapping[str, object]) -> Callable[[str], str]:
+def _one_of(choices: Collection[str]) -> Callable[[str], str]:
     def read(text: str) -> str:
         if text.lower() not in choices:
             raise ValueError(f"one of {', '.join(choices)}")
@@ -149,6 +153,7 @@ def _day(text: str) -> date:
 
 _READERS: dict[str, Callable[[str], Any]] = {
     "status": _one_of(STATUSES),
+    "verdict": _one_of(list(Verdict)),
     "kind": _one_of(KINDS),
     "cause": str,
     "recipient": _key("person:12"),

@@ -36,11 +36,11 @@ class Found:
         return f"{self.count:,}{'+' if self.more else ''}"
 
 
-def find(chosen: Filter, actor: Actor) -> Found:
+def find(chosen: Filter, actor: Actor, counting_to: int = MOST) -> Found:
     # A bitmap scan or a sort reads every match before it gives the first, and a sort lets another index be taken.
     # A sort that cannot be avoided then looks so dear that it would be compiled.
     _tell_postgresql(enable_bitmapscan="off", enable_sort="off", jit="off")
-    found = _by_best_route(chosen, _opaque(actor, chosen))
+    found = _by_best_route(chosen, _opaque(actor, chosen), counting_to)
     _tell_postgresql(enable_sort="on")
     return found
 
@@ -65,11 +65,11 @@ def _tell_postgresql(**settings: str) -> None:
         db.session.execute(select(*(func.set_config(name, value, True) for name, value in settings.items())))
 
 
-def _by_best_route(chosen: Filter, matches: Condition) -> Found:
+def _by_best_route(chosen: Filter, matches: Condition, counting_to: int) -> Found:
     choices = list(routes.possible(chosen)) or [routes.Route([select(_N.id).order_by(_N.id.desc())])]
     costs = [_cost(route) for route in choices] if len(choices) > 1 else [0]
     for cost, route in sorted(zip(costs, choices, strict=True), key=lambda pair: pair[0]):
-        most = MOST if route.whole and cost < MOST else MOST // 10  # A long route is not read just to count.
+        most = counting_to if route.whole and cost < MOST else MOST // 10  # A long route is not read just to count.
         reads = [read.where(matches) for read in (*route.own, *route.shared)]
         read = db.session.connection().scalars(_read(reads, most)).all()
         ids = set(read)
@@ -81,8 +81,8 @@ def _by_best_route(chosen: Filter, matches: Condition) -> Found:
             return Found([among(_N.id, sorted(ids))], len(ids), more=False)
         if len(ids) > (some := MOST // 50):  # Enough for a page to fill soon, and the routes that are left are long.
             return Found([matches, *_bounds(chosen, matches)], some, more=True)
-    count = _count([select(_N.id).where(matches)], MOST)
-    return Found([matches], min(count, MOST), more=count > MOST)
+    count = _count([select(_N.id).where(matches)], counting_to)
+    return Found([matches], min(count, counting_to), more=count > counting_to)
 
 
 def _newest_catalogued(field: str, chosen: Filter, actor: Actor, floor: int, most: int) -> list[int]:

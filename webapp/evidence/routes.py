@@ -10,7 +10,8 @@ from webapp.db.bulk import among
 from webapp.evidence.filters import STATUSES, Condition, Filter
 from webapp.outbox import catalogue, lateness
 from webapp.outbox.catalogue import FINISHED, FINISHED_STATUSES, Phrase, phrases_with
-from webapp.outbox.models import AWAITS_RETRY, Note, Notification, Priority, Status
+from webapp.outbox.models import AWAITS_RETRY, WAS_UNCONFIRMED, DeliveryEvent, Notification, Priority, Status
+from webapp.outbox.verdicts import Verdict
 
 _N = Notification
 MOST_PHRASES = 2000
@@ -33,8 +34,7 @@ def possible(chosen: Filter) -> Iterator[Route]:
     for column, value in equalities(chosen):
         if not (column is _N.status and by_kind_or_date):  # That route keeps to the status too.
             yield Route([by(column, value)])
-    if chosen.status in ("bounced", "returned"):
-        yield Route([select(_N.id).where(_N.id.in_(select(Note.notification_id).where(Note.kind == "bounce")))])
+    yield from _by_standing(chosen)
     if chosen.status in ("pending", "retrying"):
         yield Route(pending or [select(_N.id).where(false())])  # Only sent mail can have been late.
     if not statuses or chosen.recipient:
@@ -44,6 +44,21 @@ def possible(chosen: Filter) -> Iterator[Route]:
     for field in ("to", "subject", "late"):
         if getattr(chosen, field) and not (field == "late" and chosen.late == lateness.ON_TIME):
             yield _by_phrase(field, chosen, [recent_mail(), *pending])
+
+
+def _by_standing(chosen: Filter) -> Iterator[Route]:
+    """A verdict has no index of its own, but each that is rare comes from something that has."""
+    reported = select(_N.id).where(_N.id.in_(select(DeliveryEvent.notification_id)))
+    if chosen.status in ("bounced", "returned") or chosen.verdict in (Verdict.BOUNCED, Verdict.COMPLAINED):
+        yield Route([reported])
+    if chosen.status == "unconfirmed" or chosen.verdict == Verdict.UNCONFIRMED:
+        yield Route([select(_N.id).where(WAS_UNCONFIRMED).order_by(_N.id.desc())])
+    if chosen.status == "open":
+        yield Route([by(_N.status, Status.FAILED), reported])
+    if chosen.verdict in (Verdict.FAILED, Verdict.CANCELLED, Verdict.SKIPPED):
+        yield Route([by(_N.status, chosen.verdict)])
+    if chosen.verdict == Verdict.PENDING:
+        yield Route([*pending_mail(Filter()), select(_N.id).where(_N.chain_id.is_not(None)).order_by(_N.chain_id)])
 
 
 def equalities(chosen: Filter) -> list[tuple[Any, str]]:

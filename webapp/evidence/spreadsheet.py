@@ -12,10 +12,13 @@ from webapp.accounts.permissions import Actor
 from webapp.db import db
 from webapp.evidence import visibility
 from webapp.evidence.filters import Condition
-from webapp.outbox.models import Notification, Status
+from webapp.outbox import verdicts
+from webapp.outbox.models import DeliveryEvent, Notification, Status
 
 _N = Notification
 _CHUNK = 2000
+_REPORTS = select(DeliveryEvent.text).where(DeliveryEvent.notification_id == _N.id)
+_LAST_REPORT = _REPORTS.order_by(DeliveryEvent.id.desc()).limit(1).scalar_subquery()
 # A spreadsheet set to another separator starts a cell after a semicolon, a tab or a line break too.
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[ \"\xa0]*[=+\-@＝＋－＠])")
 _ANY_SIGN = re.compile(r"[\0;\t\r\n][ \"\xa0]*[=+\-@＝＋－＠]")
@@ -75,6 +78,10 @@ def _free_columns(actor: Actor) -> dict[str, Any]:
         "cause": _N.cause,
         "reason": visibility.masked(actor, _N.reason),
         "message_id": _N.message_id,
+        "verdict": verdicts.VERDICT,
+        "needs_attention": case((verdicts.NEEDS_ATTENTION, "yes"), else_="no"),
+        "came_back": visibility.masked(actor, _LAST_REPORT),
+        "earlier_addresses": _N.earlier_addresses,
     }
 
 

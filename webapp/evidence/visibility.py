@@ -44,6 +44,6 @@ def masked(actor: Actor, column: Any) -> ColumnElement[str]:
 def as_data(actor: Actor, notification: Notification) -> dict[str, Any]:
     data = export.as_data(notification)
     if not may_read(actor, notification):
-        for part in (data, *data["attempts"], *data["notes"], *data["bcc"]):
+        for part in (data, *data["attempts"], *data["notes"], *data["delivery_events"], *data["bcc"]):
             part.update({name: HIDDEN for name in ("subject", "reason", "detail", "text") if part.get(name)})
     return data

@@ -57,6 +57,8 @@ class Item:
     at: datetime | None = None
     notification_id: int | None = None
     current: bool = True  # False once something later has taken its place. The headline passes over it.
+    verdict: str | None = None  # Of its notification.
+    missed: bool = False  # It did not arrive because of an address, and a resend would go now.
 
 
 @dataclass

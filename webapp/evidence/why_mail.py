@@ -1,26 +1,24 @@
 """How a mail that has a row stands, and what will become of it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import select
-
 from webapp.cases import digest
-from webapp.db import db
-from webapp.db.bulk import among
-from webapp.evidence import visibility, why_stuck
+from webapp.evidence import missed, visibility, why_stuck
 from webapp.evidence.why_answer import Answer, Asking, Check, Item, State, answer
 from webapp.mail.delivery import Cause
-from webapp.outbox import checks
+from webapp.outbox import actions, checks
 from webapp.outbox.blocks import Scope
 from webapp.outbox.drafts import NO_ADDRESS
-from webapp.outbox.kinds import KINDS, Mail, Stop
-from webapp.outbox.models import Note, Notification, Status
-from webapp.settings import Site
+from webapp.outbox.kinds import KINDS, Letter, Stop
+from webapp.outbox.models import DeliveryType, Notification, Status
+from webapp.outbox.verdicts import RECEIVED, Verdict
 
 PURGED = Check("purged", "A mail was made, and has since been purged from History.", "retention")
 _DIGEST_PURGED = replace(PURGED, text="It was put in a daily digest, which is no longer in History.")
 _OF_THE_ADDRESS = (NO_ADDRESS.cause, Cause.UNKNOWN_MAILBOX, "bounced")
+_PAST = {"is": "was", "are": "were", "has": "had", "have": "had"}
 _MENDED_AT: dict[str | None, str] = {Scope.OPT_OUT: "opt-outs", Scope.SUPPRESSED: "suppressions"}
 
 
@@ -33,15 +31,20 @@ def label_of(kind: str) -> str:
     return KINDS[kind].label if kind in KINDS else kind
 
 
+def in_the_past(reason: str) -> str:
+    """For Postbook's own reasons, which are plain sentences. What follows a colon is quoted, and is left alone."""
+    own, colon, quoted = reason.partition(":")
+    return re.sub(r"\b(is|are|has|have)\b", lambda verb: _PAST[verb[0]], own) + colon + quoted
+
+
 def items(mails: Sequence[Notification], asking: Asking) -> dict[int, Item]:
     """By id. A mail that a digest carries stands as the digest does."""
     carriers = digest.carriers(mail.id for mail in mails)
     reading = _Reading([*mails, *carriers.values()], asking)
-    resent = {mail.resend_of_id for mail in mails}
     found = {}
     for mail in mails:
         found[mail.id] = item = reading.item(carriers.get(mail.id, mail))
-        item.label, item.current = label_of(mail.kind), mail.id not in resent
+        item.label, item.current = label_of(mail.kind), _speaks_for_its_chain(mail, mails)
         if mail.id in carriers:
             item.causes.append(Check(str(digest.IN_DIGEST.cause), digest.IN_DIGEST.reason))
         elif mail.cause == digest.IN_DIGEST.cause:
@@ -49,38 +52,71 @@ def items(mails: Sequence[Notification], asking: Asking) -> dict[int, Item]:
     return found
 
 
-def _with_sender(site: Site) -> Site:
-    """No check runs until there is a sender, so each takes one for granted."""
-    return site if site.sender else replace(site, config=replace(site.config, mail_from="sender@example.org"))
+def _speaks_for_its_chain(mail: Notification, mails: Sequence[Notification]) -> bool:
+    """The one that is pending, else the one that needs attention, else the last that was accepted, else the last."""
+
+    def rank(one: Notification) -> tuple[bool, bool, bool, int]:
+        return one.is_pending, one.needs_attention, one.own_verdict in RECEIVED, one.id
+
+    return not mail.chain_id or mail is max((one for one in mails if one.chain_id == mail.chain_id), key=rank)
 
 
 class _Reading:
     def __init__(self, mails: Sequence[Notification], asking: Asking) -> None:
         self._asking = asking
-        # The check before an attempt, as a worker would make it now. With no claim, it changes nothing.
-        waiting = [mail for mail in mails if mail.next_attempt_at]
-        unclaimed = [Mail(*(getattr(mail, name) for name in Mail._fields))._replace(claim=0) for mail in waiting]
-        self._foreseen = checks.check(unclaimed, _with_sender(asking.site)) if unclaimed else {}
-        bounces = select(Note).where(among(Note.notification_id, [mail.id for mail in mails]), Note.kind == "bounce")
-        self._bounces = {note.notification_id: note.text for note in db.session.scalars(bounces)}
+        stopped = (Verdict.CANCELLED, Verdict.SKIPPED)
+        unsent = [mail for mail in mails if mail.next_attempt_at or mail.verdict in stopped]
+        self._foreseen = checks.foresee(unsent, asking.site)
+        self._missed = missed.addresses(
+            [mail for mail in mails if visibility.may_read(asking.actor, mail)], asking.site
+        )
 
     def item(self, mail: Notification) -> Item:
         state, causes, text = self._pending(mail) if mail.is_pending else self._finished(mail)
+        if address := self._missed.get(mail.id):
+            text = f"It is still true, and can now be sent to {address}."
         at = mail.finished_at or mail.next_attempt_at or mail.due_at
-        return Item("", state, causes, text, mail.to_address or mail.to_name or None, at, mail.id)
+        to = mail.to_address or mail.to_name or None
+        return Item("", state, causes, text, to, at, mail.id, verdict=mail.verdict, missed=bool(address))
 
     def _finished(self, mail: Notification) -> tuple[State, list[Check], str]:
-        if mail.status == Status.SENT:
-            accepted = f"The mail server accepted it on {self._asking.time(mail.finished_at or mail.due_at)}."
-            if bounce := self._bounces.get(mail.id):
-                return State.BOUNCED, [self._cause(mail, "bounced", bounce)], accepted
-            return State.SENT, [], accepted
-        if mail.status != Status.FAILED:
-            doubt = "An earlier attempt got no reply, so a copy may have arrived." if mail.unconfirmed else ""
-            return State.NOT_SENT, [self._cause(mail, mail.cause, mail.reason)], doubt
-        if mail.unconfirmed:
-            return State.UNCONFIRMED, [self._failure(mail)], "It may have arrived, and is not tried again by itself."
-        return State.FAILED, [self._failure(mail)], "It is not tried again by itself."
+        if mail.verdict != mail.own_verdict:
+            return self._resent(mail)
+        if mail.verdict in RECEIVED:
+            return State.SENT, [], self._accepted(mail)
+        after = "A person has dismissed it." if mail.dismissed_at else ""
+        if mail.verdict == Verdict.BOUNCED:
+            bounce = [event.text for event in mail.delivery_events if event.type == DeliveryType.BOUNCED][-1]
+            bounce = re.sub(r"^Bounced \((.+?)\): (.*)", lambda parts: f"{parts[1].capitalize()} ({parts[2]}).", bounce)
+            accepted = self._accepted(mail) if mail.status == Status.SENT else ""
+            return State.BOUNCED, [self._cause(mail, "bounced", bounce)], f"{accepted} {after}".strip()
+        if mail.verdict == Verdict.FAILED:
+            return State.FAILED, [self._failure(mail)], f"It is not tried again by itself. {after}".strip()
+        if mail.verdict != Verdict.UNCONFIRMED:
+            return State.NOT_SENT, [self._stop(mail)], ""
+        if mail.status == Status.FAILED:
+            doubt = "It may have arrived, and is not tried again by itself."
+            return State.UNCONFIRMED, [self._failure(mail)], f"{doubt} {after}".strip()
+        return State.UNCONFIRMED, [self._stop(mail)], "An earlier attempt got no reply, so a copy may have arrived."
+
+    def _accepted(self, mail: Notification) -> str:
+        return f"The mail server accepted it on {self._asking.time(mail.finished_at or mail.due_at)}."
+
+    def _resent(self, mail: Notification) -> tuple[State, list[Check], str]:
+        """It stands as the mail of its chain that has made up for it, or is about to."""
+        wanted = RECEIVED if mail.verdict == Verdict.ACCEPTED else (Verdict.PENDING,)
+        other = next((one for one in reversed(actions.chain_of(mail)) if one.own_verdict in wanted), mail)
+        if other.is_pending:
+            return State.WAITING, [], f"It is being sent again, as notification {other.id}."
+        when = self._asking.time(other.finished_at or other.due_at)
+        return State.SENT, [], f"It is settled by notification {other.id}, which went to {other.to_address} on {when}."
+
+    def _stop(self, mail: Notification) -> Check:
+        """Its reason was written in the present tense, which is wrong once it has stopped applying."""
+        now = self._foreseen.get(mail.id)
+        applies = isinstance(now, Stop) and now.cause == mail.cause
+        cause = self._cause(mail, mail.cause, mail.reason if applies else in_the_past(mail.reason or ""))
+        return cause if applies or not isinstance(now, Letter) else replace(cause, where=f"notification:{mail.id}")
 
     def _pending(self, mail: Notification) -> tuple[State, list[Check], str]:
         asking = self._asking

@@ -11,8 +11,8 @@ from webapp import clock, settings
 from webapp.db import db
 from webapp.jobs import queues, run_log, runs, schedule
 from webapp.jobs.models import Heartbeat, Run, the_task
-from webapp.outbox import claims, gate
-from webapp.outbox.models import Attempt, Outcome
+from webapp.outbox import claims, gate, replies
+from webapp.outbox.models import Attempt, Notification, Outcome
 from webapp.settings import Settings
 
 _SILENT_FOR = timedelta(seconds=30)
@@ -116,8 +116,10 @@ def _behind(last: Run | None, late: datetime) -> State | None:
 def _failing(now: datetime) -> State | None:
     if (paused := gate.pause_state()) and paused.probe_at:
         return State("failing", "Mail failing", f"Sending is paused ({paused.cause}): {paused.detail}")
-    query = select(Attempt.outcome, Attempt.detail).where(Attempt.at > now - timedelta(days=1))
+    query = select(Attempt.outcome, Attempt.detail, Attempt.cause, Notification.id, Notification.permission)
+    query = query.join_from(Attempt, Notification).where(Attempt.at > now - timedelta(days=1))
     recent = db.session.execute(query.order_by(Attempt.at.desc()).limit(_FAILURES_IN_A_ROW)).all()
     if len(recent) == _FAILURES_IN_A_ROW and all(attempt.outcome != Outcome.SENT for attempt in recent):
-        return State("failing", "Mail failing", f"The last {len(recent)} attempts failed: {recent[0].detail}")
+        last = replies.for_anyone(*recent[0][1:])
+        return State("failing", "Mail failing", f"The last {len(recent)} attempts failed: {last}")
     return None

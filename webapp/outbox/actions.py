@@ -1,23 +1,33 @@
-"""What a person can do to a notification. Each joins the caller's transaction and gives the ids to attempt at once."""
+"""What a person can do to a notification. Each joins the caller's transaction.
 
-from collections.abc import Sequence
+A mail and its resends are one chain. Actions on a chain take turns, and each looks at the whole chain, so that a
+second copy goes only to someone who has asked for it while knowing of the first.
+"""
+
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from sqlalchemy import func, select, update
 
-from webapp import audit, clock
+from webapp import audit, clock, settings
 from webapp.db import db
 from webapp.db.bulk import among, insert_many
 from webapp.errors import Refused
-from webapp.outbox import drafts, gate, states
+from webapp.outbox import checks, drafts, gate, states, verdicts
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Attempt, Note, Notification, Status
+from webapp.outbox.verdicts import Verdict
 
+_N = Notification
 _DOUBLE_CLICK = timedelta(seconds=5)
+_UNSYNCHRONIZED = {"synchronize_session": False}
 
 
 def retry(notification: Notification, by: str, attempts_seen: int | None = None) -> list[int]:
-    """`attempts_seen` is how many attempts the asker saw: with it, or within a moment, asking twice does it once."""
+    """Gives the ids to attempt at once.
+
+    `attempts_seen` is how many attempts the asker saw: with it, or within a moment, asking twice does it once.
+    """
     now = lock(notification)
     if attempts_seen is None:
         asked = select(Note.id).where(Note.notification_id == notification.id, Note.kind == "retry")
@@ -27,24 +37,46 @@ def retry(notification: Notification, by: str, attempts_seen: int | None = None)
         repeated = made != attempts_seen or notification.requested_by is not None
     if repeated:
         return []
-    if notification.status != Status.FAILED:
-        raise Refused(f"Only failed mail can be retried, and this is {notification.status}.")
+    if objection := why_not_retry(notification):
+        raise Refused(objection)
     audit.record(by, "mail retried", f"Notification {notification.id}", about=notification.topic)
     return retry_many([notification.id], by)
 
 
+def why_not_retry(notification: Notification) -> str | None:
+    if notification.status != Status.FAILED:
+        return f"Only failed mail can be retried, and this is {notification.status}."
+    settled, waiting = db.session.execute(
+        select(verdicts.SETTLED, verdicts.OTHER_PENDING).select_from(_N).where(_N.id == notification.id)
+    ).one()
+    if settled:
+        return "This is settled: it was sent again and accepted, so a retry would deliver it twice."
+    if waiting:
+        return "It is being sent again already, so a retry could deliver it twice."
+    # Were it skipped, its failure would no longer need attention, though nobody has got it.
+    found = checks.foresee([notification], settings.site(), retrying=True)[notification.id]
+    skipped = isinstance(found, Stop) and found.status == Status.SKIPPED and found.reason
+    return f"A retry would be skipped. {skipped}" if skipped else None
+
+
 def retry_many(ids: Sequence[int], by: str) -> list[int]:
+    """The caller has locked them, and has found that none would arrive twice."""
     now = clock.now()
-    failed = update(Notification).where(among(Notification.id, ids), Notification.status == Status.FAILED)
-    statement = failed.values(states.retried(by, now)).returning(Notification.id)
-    retried = list(db.session.scalars(statement, execution_options={"synchronize_session": False}))
+    failed = update(_N).where(among(_N.id, ids), _N.status == Status.FAILED)
+    statement = failed.values(states.retried(by, now)).returning(_N.id)
+    retried = list(db.session.scalars(statement, execution_options=_UNSYNCHRONIZED))
     _note_all(retried, "retry", f"{by} asked for a retry.", now)
     gate.probe_soon(now)
     return retried
 
 
-def resend(original: Notification, by: str, resends_seen: int | None = None) -> Notification:
-    """The new notification; or, when asked twice, the one that the first asking made."""
+def resend(
+    original: Notification, by: str, resends_seen: int | None = None, verdict_seen: str | None = None
+) -> tuple[Notification, bool]:
+    """The resend, and whether it is new. Asking twice gives the one that the first asking made.
+
+    With `verdict_seen`, it is refused if the mail has been sent again since the asker looked.
+    """
     now = lock(original)
     earlier = resends_of(original)
     if resends_seen is None:
@@ -52,15 +84,21 @@ def resend(original: Notification, by: str, resends_seen: int | None = None) -> 
     else:
         repeated = len(earlier) > resends_seen >= 0
     if repeated:
-        return earlier[-1]
-    if original.is_pending:
+        return earlier[-1], False
+    # A pending resend that the asker has counted is no obstacle: they know of it, and want another.
+    counted = earlier if resends_seen else []
+    if any(mail.is_pending for mail in (original, *chain_of(original)) if mail not in counted):
         raise Refused("This mail is still pending, so a resend could deliver it twice. Retry or cancel it instead.")
     if original.copy_of_id:
         raise Refused("A BCC copy cannot be resent. Retry it, or resend its original.")
+    if verdict_seen not in (None, original.verdict) and original.verdict in (Verdict.PENDING, *verdicts.RECEIVED):
+        raise Refused("Somebody has sent this mail again since you opened its page, so nothing more was sent.")
     gate.probe_soon(now)
+    original.chain_id = original.chain_id or original.id
+    db.session.flush()
     drafts.add([_resend_draft(original, by, earlier[-1].id if earlier else 0)])
     audit.record(by, "mail resent", f"Notification {original.id}", about=original.topic)
-    return resends_of(original)[-1]
+    return resends_of(original)[-1], True
 
 
 def cancel(notification: Notification, by: str) -> bool:
@@ -79,17 +117,49 @@ def cancel_many(ids: Sequence[int], by: str) -> list[int]:
     return drafts.withdraw(ids, Stop(f"Cancelled by {by}.", cause="cancelled by hand"), free_key=False)
 
 
+def dismiss(notification: Notification, by: str) -> bool:
+    """Close the matter of this mail's chain without sending anything. False if it was dismissed already."""
+    lock(notification)
+    chain = [notification, *chain_of(notification)]
+    if dismiss_many([mail.id for mail in chain], by):
+        audit.record(by, "mail dismissed", f"Notification {notification.id}", about=notification.topic)
+        return True
+    if notification.verdict != Verdict.PENDING and any(mail.dismissed_at for mail in chain):
+        return False
+    raise Refused("This mail does not need attention, so there is nothing to dismiss.")
+
+
+def dismiss_many(ids: Sequence[int], by: str, why: str = "") -> list[int]:
+    now = clock.now()
+    statement = update(_N).where(among(_N.id, ids), verdicts.NEEDS_ATTENTION).values(dismissed_at=now)
+    dismissed = list(db.session.scalars(statement.returning(_N.id), execution_options=_UNSYNCHRONIZED))
+    _note_all(dismissed, "dismissed", f"Dismissed by {by}. {why}".strip(), now)
+    return dismissed
+
+
 def resends_of(original: Notification) -> list[Notification]:
-    query = select(Notification).where(Notification.resend_of_id == original.id).order_by(Notification.id)
-    return list(db.session.scalars(query))
+    return list(db.session.scalars(select(_N).where(_N.resend_of_id == original.id).order_by(_N.id)))
+
+
+def chain_of(mail: Notification) -> list[Notification]:
+    """The other mails of its chain, oldest first."""
+    query = select(_N).where(_N.chain_id == mail.chain_id, _N.id != mail.id).order_by(_N.id)
+    return list(db.session.scalars(query.execution_options(populate_existing=True))) if mail.chain_id else []
 
 
 def lock(notification: Notification) -> datetime:
     """Two clicks then take turns, and the second sees what the first did. Workers too lock the row before the gate."""
-    table = Notification.__table__.c
-    db.session.execute(update(table.id.table).where(table.id == notification.id).values(reason=table.reason))
+    lock_many([notification.id])
     db.session.refresh(notification)
     return clock.now()
+
+
+def lock_many(ids: Collection[int]) -> None:
+    """With the rest of their chains, and in the order of ids, so that two actions cannot deadlock."""
+    chains = db.session.scalars(select(_N.chain_id).where(among(_N.id, ids), _N.chain_id.is_not(None))).all()
+    held = select(_N.id).where(among(_N.id, ids) | among(_N.chain_id, chains)).order_by(_N.id).with_for_update()
+    # The write is for SQLite, which locks nothing on reading.
+    db.session.execute(update(_N).where(_N.id.in_(held)).values(reason=_N.reason), execution_options=_UNSYNCHRONIZED)
 
 
 def _resend_draft(original: Notification, by: str, after_id: int) -> drafts.Draft:
@@ -105,6 +175,7 @@ def _resend_draft(original: Notification, by: str, after_id: int) -> drafts.Draf
         needs_link=original.needs_link,
         resend_of_id=original.id,
         resend_number=after_id,
+        chain_id=original.chain_id,
         requested_by=by,
     )
 

@@ -1,16 +1,18 @@
 """Addresses that must not be written to: opt-outs, and the suppression list."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import delete, select
+from sqlalchemy import and_, delete, false, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp import clock
 from webapp.db import Base, BigId, db
 from webapp.db.bulk import among, insert_new
+from webapp.mail.delivery import Cause
 from webapp.outbox.kinds import KINDS, Kind, Mail, Stop
 from webapp.outbox.models import Status
 
@@ -20,58 +22,104 @@ class Scope(StrEnum):
     SUPPRESSED = "suppressed"  # Stops everything.
 
 
+# A recipient's key, such as "person:12", and the address that they are written to.
+Target = tuple[str | None, str]
+
+
 class Block(Base):
+    """It holds for everyone at its address. An opt-out also holds for whoever chose it, at any later address."""
+
     __tablename__ = "blocks"
 
     key: Mapped[bytes] = mapped_column(primary_key=True)  # The address's hash, which is all that an erasure leaves.
     scope: Mapped[str] = mapped_column(primary_key=True)
+    chosen_by: Mapped[str] = mapped_column(primary_key=True, index=True)  # A recipient's key, or empty.
     address: Mapped[str | None]
     reason: Mapped[str]
     created_at: Mapped[datetime]
     notification_id: Mapped[int | None] = mapped_column(BigId)  # The mail whose refusal caused it.
+    # Unlike a complaint or an erasure, this can stop being true without anybody telling Postbook.
+    unknown_mailbox: Mapped[bool] = mapped_column(server_default=false())
 
 
 def address_key(address: str) -> bytes:
     return hashlib.sha256(address.lower().encode()).digest()[:16]
 
 
-def block(address: str, scope: Scope, reason: str, notification_id: int | None = None) -> None:
+def block(address: str, scope: Scope, reason: str, **more: object) -> None:
+    """An entry that is there already stays as it is."""
     row = {"key": address_key(address), "scope": scope, "address": address, "reason": reason}
-    insert_new(Block, [row | {"created_at": clock.now(), "notification_id": notification_id}], Block.key)
+    insert_new(Block, [row | {"created_at": clock.now(), "chosen_by": "", **more}], Block.key)
+
+
+def suppress(address: str, reason: str, notification_id: int | None = None, *, unknown_mailbox: bool = False) -> None:
+    if not unknown_mailbox:  # It takes the place of an entry that an acceptance would lift.
+        lift_unknown_mailbox(address, clock.now())
+    block(address, Scope.SUPPRESSED, reason, notification_id=notification_id, unknown_mailbox=unknown_mailbox)
 
 
 def lift(key: bytes, scope: Scope) -> None:
     db.session.execute(delete(Block).where(Block.key == key, Block.scope == scope))
 
 
+def lift_unknown_mailbox(address: str, accepted_at: datetime) -> None:
+    """A bounce can be recorded sooner than the acceptance that led to it, and its entry must stay."""
+    found = (Block.key == address_key(address), Block.unknown_mailbox, Block.created_at <= accepted_at)
+    db.session.execute(delete(Block).where(*found))
+
+
+def opt_in(recipient: str, address: str | None) -> None:
+    """Someone else who opted out at this address stays opted out, but no longer speaks for the address."""
+    here = and_(Block.scope == Scope.OPT_OUT, Block.key == address_key(address or ""))
+    db.session.execute(delete(Block).where((Block.chosen_by == recipient) | (here & (Block.chosen_by == ""))))
+    db.session.execute(update(Block).where(here).values(key=b"", address=None))
+
+
+def on(targets: Iterable[Target]) -> dict[Target, list[Block]]:
+    """The blocks on each of these that has any."""
+    keys = {target: address_key(target[1]) for target in targets}
+    recipients = {recipient for recipient, _ in keys if recipient}
+    query = select(Block).where(among(Block.key, keys.values()) | among(Block.chosen_by, recipients))
+    found: dict[bytes | str | None, list[Block]] = defaultdict(list)
+    for entry in db.session.scalars(query) if keys else ():
+        found[entry.key].append(entry)
+        found[entry.chosen_by].append(entry)
+    return {
+        target: list(dict.fromkeys([*found.get(target[0], ()), *found.get(key, ())]))
+        for target, key in keys.items()
+        if key in found or target[0] in found
+    }
+
+
 def find(addresses: Iterable[str]) -> dict[str, list[Block]]:
-    """The blocks on each of these addresses that has any."""
-    keys = {address: address_key(address) for address in addresses}
-    by_key: dict[bytes, list[Block]] = {}
-    for entry in db.session.scalars(select(Block).where(among(Block.key, keys.values()))):
-        by_key.setdefault(entry.key, []).append(entry)
-    return {address: by_key[key] for address, key in keys.items() if key in by_key}
+    """The blocks on each of these addresses that has any, whoever is at it."""
+    return {address: entries for (_, address), entries in on((None, address) for address in addresses).items()}
 
 
 def count_passing(mails: Sequence[tuple[str, str]]) -> int:
-    """How many of these, each a kind and an address, no block would stop."""
-    blocked = find(address for _, address in mails) if mails else {}
-    return sum(not (address in blocked and stop_for(KINDS[kind], blocked[address])) for kind, address in mails)
+    return count_unblocked([(kind, (None, address)) for kind, address in mails])
 
 
-def carry_opt_out(old: str, new: str) -> None:
-    """It was the person who opted out, so it holds at their new address."""
-    for entry in find([old]).get(old, []):
-        if entry.scope == Scope.OPT_OUT:
-            block(new, Scope.OPT_OUT, entry.reason)
+def count_unblocked(mails: Sequence[tuple[str, Target]]) -> int:
+    """How many of these, each a kind and a target, no block would stop."""
+    blocked = on(target for _, target in mails)
+    return sum(not (target in blocked and stop_for(KINDS[kind], blocked[target])) for kind, target in mails)
 
 
-def stop_for(kind: Kind, entries: Iterable[Block], mail: Mail | None = None) -> Stop | None:
+def may_have_passed(mail: Mail) -> bool:
+    """Whether this mail could have gone to a suppressed address. Most cannot, and so cost no statement."""
+    return not mail.copy_of_id and (mail.cause == Cause.UNKNOWN_MAILBOX or KINDS[mail.kind].ignores_suppression)
+
+
+def stop_for(kind: Kind, entries: Iterable[Block], retried: Mail | None = None) -> Stop | None:
+    """`retried` is the mail, if a person has asked for this attempt."""
+    # Retry on mail that found no mailbox is a person saying that the mailbox may exist by now.
+    try_mailbox = retried is not None and retried.cause == Cause.UNKNOWN_MAILBOX
     for entry in entries:
         if entry.scope == Scope.OPT_OUT and kind.optional:
             return Stop("The recipient has opted out of this kind of mail.", Status.SKIPPED, Scope.OPT_OUT)
-        # Retry on the very mail that was refused is a person saying that the mailbox may exist by now.
-        retried = mail is not None and mail.requested_by is not None and mail.id == entry.notification_id
-        if entry.scope == Scope.SUPPRESSED and not kind.ignores_suppression and not retried:
+        if entry.scope == Scope.SUPPRESSED and not (
+            kind.ignores_suppression or (try_mailbox and entry.unknown_mailbox)
+        ):
             return Stop(f"The address is on the suppression list: {entry.reason}", Status.SKIPPED, Scope.SUPPRESSED)
     return None

@@ -6,14 +6,16 @@ from sqlalchemy import select, update
 
 from webapp import clock, settings
 from webapp.db import db
+from webapp.db.bulk import insert_many
 from webapp.mail.delivery import Cause
 from webapp.mail.message import wire_address
 from webapp.mail.reports import Kind, Recipient, read_report
-from webapp.outbox import blocks, message_ids, notes, replies
-from webapp.outbox.models import Note, Notification, Status
+from webapp.outbox import blocks, message_ids, replies
+from webapp.outbox.models import DeliveryEvent, DeliveryType, Notification, Outcome, Status
 
-NOTE_KINDS = {Kind.BOUNCE: "bounce", Kind.COMPLAINT: "complaint", Kind.DELAYED: "delay"}
-MOST_NOTES = 20  # Past this, only a report that suppresses the recipient adds one.
+TYPES = {Kind.BOUNCE: DeliveryType.BOUNCED, Kind.COMPLAINT: DeliveryType.COMPLAINED, Kind.DELAYED: DeliveryType.DELAYED}
+SOURCE = "report"  # It came as a mail.
+MOST_EVENTS = 20  # Past this, only a report that suppresses the recipient adds one.
 
 
 @dataclass
@@ -42,7 +44,7 @@ def accept(data: bytes) -> Accepted:
     db.session.execute(update(Notification).where(Notification.id == mail.id).values(kind=Notification.kind))
     accepted = Accepted(mail.id)
     for recipient in report.recipients:
-        if recipient.kind in NOTE_KINDS:
+        if recipient.kind in TYPES:
             _record(recipient, mail, accepted)
     db.session.commit()
     return accepted
@@ -53,31 +55,44 @@ def _went_out(mail: Notification) -> bool:
 
 
 def _record(recipient: Recipient, mail: Notification, accepted: Accepted) -> None:
-    about = _named(recipient, mail)
-    address, text = mail.to_address or "", replies.blanked(_text(recipient, about), settings.site())
+    about, address = _named(recipient, mail)
+    text = replies.blanked(_text(recipient, about), settings.site())
     suppresses = about is mail and (recipient.kind == Kind.COMPLAINT or _is_unknown_mailbox(recipient))
-    noted_on = about or mail
-    earlier = db.session.scalars(select(Note.text).where(Note.notification_id == noted_on.id)).all()
-    if text in earlier or (len(earlier) >= MOST_NOTES and (not suppresses or _is_suppressed(address))):
+    noted_on, attempt = about or mail, _attempt_of(recipient, about or mail, address)
+    known = select(DeliveryEvent.text, DeliveryEvent.attempt).where(DeliveryEvent.notification_id == noted_on.id)
+    earlier = db.session.execute(known).all()
+    if (text, attempt) in earlier or (len(earlier) >= MOST_EVENTS and (not suppresses or _is_suppressed(address))):
         return
-    notes.add(noted_on.id, NOTE_KINDS[recipient.kind], text, clock.now())
+    event = {"attempt": attempt, "type": TYPES[recipient.kind], "at": clock.now(), "source": SOURCE, "text": text}
+    insert_many(DeliveryEvent, [{"notification_id": noted_on.id, **event}])
     accepted.noted += 1
     if noted_on is not mail:
         noted_on.reason = text  # All that is shown of a BCC copy is its status and reason.
     if suppresses:
-        blocks.block(address, blocks.Scope.SUPPRESSED, text, mail.id)
+        reason = replies.for_anyone(text, recipient.cause or "reported as unwanted", mail.id, mail.permission)
+        blocks.suppress(address, reason, mail.id, unknown_mailbox=recipient.kind == Kind.BOUNCE)
         accepted.suppressed = address
 
 
-def _named(recipient: Recipient, mail: Notification) -> Notification | None:
-    """The mail, or its BCC copy, that went to this address. A copy carries its original's Message-ID."""
-    if not recipient.address and recipient.kind == Kind.COMPLAINT:
-        return None if mail.bcc_copies else mail
+def _named(recipient: Recipient, mail: Notification) -> tuple[Notification | None, str]:
+    """The mail, or its BCC copy, that went to the report's address, and that address as it is stored.
+
+    A copy carries its original's Message-ID.
+    """
+    if not recipient.address and recipient.kind == Kind.COMPLAINT and not mail.bcc_copies:
+        return mail, mail.to_address or ""
     for candidate in (mail, *mail.bcc_copies):
-        address = candidate.to_address
-        if address and recipient.address.lower() in (address.lower(), wire_address(address).lower()):
-            return candidate
-    return None
+        unconfirmed = (one.to_address for one in candidate.attempts if one.outcome == Outcome.UNCONFIRMED)
+        for address in filter(None, (candidate.to_address, *unconfirmed)):
+            if recipient.address.lower() in (address.lower(), wire_address(address).lower()):
+                return candidate, address
+    return None, ""
+
+
+def _attempt_of(recipient: Recipient, mail: Notification, address: str) -> int:
+    """A bounce from an address that the mail never had is taken for its own, since the mail may have been forwarded."""
+    is_own = address == mail.to_address if address else recipient.kind != Kind.COMPLAINT
+    return mail.attempts_used + (mail.handed_over_at is not None) if is_own else 0
 
 
 def _is_unknown_mailbox(recipient: Recipient) -> bool:

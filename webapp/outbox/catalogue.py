@@ -64,7 +64,7 @@ def _anchor(field: str) -> ColumnElement[str]:
 
 
 def _text(field: str) -> Any:
-    to = _N.to_name + "\n" + func.coalesce(_N.to_address, "")
+    to = _N.to_name + "\n" + func.coalesce(_N.to_address, "") + func.coalesce("\n" + _N.earlier_addresses, "")
     return {"to": to, "subject": _N.subject, "kind": _N.kind, "late": lateness.band()}[field]
 
 

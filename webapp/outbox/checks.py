@@ -2,7 +2,9 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
@@ -16,8 +18,11 @@ log = logging.getLogger(__name__)
 Finding = Letter | Stop | Result
 
 
-def check(mails: Sequence[Mail], site: Site) -> dict[int, Finding]:
-    """By id: a letter to send, a reason to stop, or the failure of a check that raised."""
+def check(mails: Sequence[Mail], site: Site, *, retrying: bool = False) -> dict[int, Finding]:
+    """By id: a letter to send, a reason to stop, or the failure of a check that raised.
+
+    With `retrying`, the blocks are judged as they would be after a person's Retry.
+    """
     by_kind = defaultdict(list)
     for mail in mails:
         by_kind[mail.kind].append(mail)
@@ -25,13 +30,30 @@ def check(mails: Sequence[Mail], site: Site) -> dict[int, Finding]:
     for batch in by_kind.values():
         found |= _review(batch, site)
     letters = [(mail, letter) for mail in mails if isinstance(letter := found[mail.id], Letter)]
-    blocked = blocks.find(letter.to_address for _, letter in letters if letter.to_address)
+    blocked = blocks.on((mail.recipient, letter.to_address) for mail, letter in letters if letter.to_address)
     for mail, letter in letters:
         if not letter.to_address:
             found[mail.id] = NO_ADDRESS
-        elif letter.to_address in blocked:
-            found[mail.id] = blocks.stop_for(KINDS[mail.kind], blocked[letter.to_address], mail) or letter
+        elif entries := blocked.get((mail.recipient, letter.to_address)):
+            retried = mail if retrying or mail.requested_by else None
+            found[mail.id] = blocks.stop_for(KINDS[mail.kind], entries, retried) or letter
     return found
+
+
+def foresee(rows: Iterable[Any], site: Site, *, retrying: bool = False, **changed: Any) -> dict[int, Finding]:
+    """What a worker's check would find now for these notifications, with some of their columns changed.
+
+    It changes nothing, because only a check of claimed mail may write.
+    """
+    mails = [Mail(*(getattr(row, name) for name in Mail._fields))._replace(claim=0, **changed) for row in rows]
+    # No worker checks mail until there is a sender, so each check takes one for granted.
+    with_sender = site if site.sender else replace(site, config=replace(site.config, mail_from="sender@example.org"))
+    return check(mails, with_sender, retrying=retrying)
+
+
+def foresee_unasked(rows: Iterable[Any], site: Site, *, retrying: bool = False) -> dict[int, Finding]:
+    """The same for mail that a person has not picked out by itself, which goes only if nothing has replaced it."""
+    return foresee(rows, site, retrying=retrying, requested_by=None, resend_of_id=None)
 
 
 def not_built(mail: Mail, error: Exception) -> Result:

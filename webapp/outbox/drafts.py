@@ -34,6 +34,7 @@ class Draft:
     stop: Stop | None = None  # It is known already that it cannot go.
     resend_of_id: int | None = None
     resend_number: int = 0
+    chain_id: int | None = None
     copy_of_id: int | None = None
     requested_by: str | None = None
     to_inactive: bool = False  # Its check will stop it, unless they are active by then.
@@ -63,7 +64,7 @@ def plan(drafts: Iterable[Draft]) -> int:
 def count_going(drafts: Iterable[Draft]) -> int:
     """How many would reach the mail server, as things stand."""
     wanted = (draft for draft in drafts if not (draft.stop or draft.to_inactive))
-    return blocks.count_passing([(draft.kind, draft.to_address) for draft in wanted if draft.to_address])
+    return blocks.count_unblocked([(one.kind, (one.recipient, one.to_address)) for one in wanted if one.to_address])
 
 
 def _store(drafts: Iterable[Draft], priority: Priority) -> Iterator[AnyRow]:
@@ -108,6 +109,7 @@ def _row(key: bytes, draft: Draft, priority: Priority, now: datetime) -> dict[st
         "permission": draft.permission,
         "needs_link": draft.needs_link,
         "resend_of_id": draft.resend_of_id,
+        "chain_id": draft.chain_id,
         "copy_of_id": draft.copy_of_id,
         "to_name": draft.to_name,
         "to_address": draft.to_address,

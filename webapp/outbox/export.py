@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import selectinload
 
 from webapp.db import db
-from webapp.outbox.models import Attempt, Note, Notification, next_retry_of
+from webapp.outbox import verdicts
+from webapp.outbox.models import Attempt, DeliveryEvent, Note, Notification, next_retry_of
 
 PAGE = 500
 # BCC copies are shown with their originals, so every list and count leaves them out.
@@ -17,6 +19,7 @@ LISTED: ColumnElement[bool] = Notification.copy_of_id.is_(None)
 WITH_EVIDENCE = (
     selectinload(Notification.attempts),
     selectinload(Notification.notes),
+    selectinload(Notification.delivery_events),
     selectinload(Notification.bcc_copies),
 )
 
@@ -34,8 +37,9 @@ def each_notification(*conditions: ColumnElement[bool]) -> Iterator[Notification
 
 def all_as_data() -> Iterator[dict[str, Any]]:
     """The same for every notification, from plain rows, which cost a fraction of what objects do."""
-    query, after = select(Notification.__table__).where(LISTED).order_by(Notification.id).limit(PAGE), 0
-    owners = (Attempt.notification_id, Note.notification_id, Notification.copy_of_id)
+    standing = (verdicts.VERDICT.label("verdict"), verdicts.NEEDS_ATTENTION.label("needs_attention"))
+    query, after = select(Notification.__table__, *standing).where(LISTED).order_by(Notification.id).limit(PAGE), 0
+    owners = (Attempt.notification_id, Note.notification_id, DeliveryEvent.notification_id, Notification.copy_of_id)
     while page := _rows(query.where(Notification.id > after)):
         parts = [_belonging(owner, page) for owner in owners]
         db.session.rollback()
@@ -55,10 +59,13 @@ def _rows(query: Select[*tuple[Any, ...]]) -> Sequence[Any]:
 
 
 def as_data(notification: Notification) -> dict[str, Any]:
-    return _data(notification, notification.attempts, notification.notes, notification.bcc_copies)
+    parts = (notification.attempts, notification.notes, notification.delivery_events, notification.bcc_copies)
+    return _data(notification, *parts)
 
 
-def _data(notification: Any, attempts: Sequence[Any], notes: Sequence[Any], copies: Sequence[Any]) -> dict[str, Any]:
+def _data(
+    notification: Any, attempts: Sequence[Any], notes: Sequence[Any], events: Sequence[Any], copies: Sequence[Any]
+) -> dict[str, Any]:
     """Of objects or of rows."""
     return {
         "id": notification.id,
@@ -66,6 +73,8 @@ def _data(notification: Any, attempts: Sequence[Any], notes: Sequence[Any], copi
         "to": notification.to_address,
         "to_name": notification.to_name or None,
         "status": notification.status,
+        "verdict": notification.verdict,
+        "needs_attention": notification.needs_attention,
         "reason": notification.reason,
         "cause": notification.cause,
         "subject": notification.subject,
@@ -76,7 +85,8 @@ def _data(notification: Any, attempts: Sequence[Any], notes: Sequence[Any], copi
         "next_attempt_at": _iso(next_retry_of(notification)),
         "finished_at": _iso(notification.finished_at),
         "attempts": [_attempt(attempt) for attempt in attempts],
-        "notes": [{"at": _iso(note.at), "text": note.text} for note in notes],
+        "notes": [{"at": _iso(note.at), "text": note.text} for note in sorted([*notes, *events], key=attrgetter("at"))],
+        "delivery_events": [_event(event) for event in events],
         "bcc": [{"to": bcc.to_address, "status": bcc.status, "reason": bcc.reason} for bcc in copies],
     }
 
@@ -84,6 +94,7 @@ def _data(notification: Any, attempts: Sequence[Any], notes: Sequence[Any], copi
 def _attempt(attempt: Attempt) -> dict[str, Any]:
     return {
         "at": _iso(attempt.at),
+        "to": attempt.to_address,
         "outcome": attempt.outcome,
         "detail": attempt.detail,
         "trigger": attempt.trigger,
@@ -91,6 +102,10 @@ def _attempt(attempt: Attempt) -> dict[str, Any]:
         "duration_ms": attempt.duration_ms,
         "template": attempt.template,
     }
+
+
+def _event(event: DeliveryEvent) -> dict[str, Any]:
+    return {"type": event.type, "at": _iso(event.at), "source": event.source, "text": event.text}
 
 
 def _iso(moment: datetime | None) -> str | None:

@@ -18,9 +18,11 @@ class Mail(NamedTuple):
     topic: str | None
     recipient: str | None
     payload: dict[str, Any]
+    permission: str | None
     priority: int
     to_name: str
     to_address: str | None
+    earlier_addresses: str | None
     subject: str
     message_id: str | None
     created_at: datetime

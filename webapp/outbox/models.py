@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import IntEnum, StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import zstandard
 from sqlalchemy import BigInteger, ForeignKey, Index, SmallInteger, text
@@ -27,6 +27,12 @@ class Outcome(StrEnum):
     UNCONFIRMED = "unconfirmed"
 
 
+class DeliveryType(StrEnum):
+    BOUNCED = "bounced"
+    COMPLAINED = "complained"
+    DELAYED = "delayed"
+
+
 class Priority(IntEnum):
     """Due mail is taken in this order."""
 
@@ -38,6 +44,7 @@ class Priority(IntEnum):
 
 # As text, since SQLite uses a partial index only for a query that spells out its condition.
 AWAITS_RETRY = text("status = 'failed' AND finished_at IS NULL")
+WAS_UNCONFIRMED = text("unconfirmed > 0")
 
 
 def _index_where_set(*columns: str, column: str, unique: bool = False) -> Index:
@@ -60,10 +67,12 @@ class Notification(Base):
         _index_where_set("priority", "next_attempt_at", "id", column="next_attempt_at"),
         _index_where_set("dedup_key", column="dedup_key", unique=True),
         _index_where_set("resend_of_id", column="resend_of_id"),
+        _index_where_set("chain_id", column="chain_id"),
         _index_where_set("copy_of_id", column="copy_of_id"),
         _index_where_set("topic", "id", column="topic"),
         _index_where_set("cause", "id", column="cause"),
         Index("ix_notifications_retrying", "status", "id", sqlite_where=AWAITS_RETRY, postgresql_where=AWAITS_RETRY),
+        Index("ix_notifications_unconfirmed", "id", sqlite_where=WAS_UNCONFIRMED, postgresql_where=WAS_UNCONFIRMED),
         _index_of_finished("status", "finished_at", "due_at"),
         _index_of_finished("kind", "status", "finished_at"),
         Index(None, "recipient", "id"),
@@ -81,12 +90,14 @@ class Notification(Base):
     permission: Mapped[str | None]  # Needed, beside `history`, to read its subject and body.
     needs_link: Mapped[bool]
     resend_of_id: Mapped[int | None] = mapped_column(BigId)
+    chain_id: Mapped[int | None] = mapped_column(BigId)  # The first mail's id, on it and on all its resends.
     # Set on a BCC copy, which is shown with its original and in no list.
     copy_of_id: Mapped[int | None] = mapped_column(BigId, ForeignKey("notifications.id", ondelete="CASCADE"))
 
     # As planned, until the mail is built; then as built.
     to_name: Mapped[str]
     to_address: Mapped[str | None]
+    earlier_addresses: Mapped[str | None]  # Where earlier attempts went, with spaces between, for search to read.
     subject: Mapped[str]
     message_id: Mapped[str | None]
 
@@ -101,6 +112,7 @@ class Notification(Base):
     attempts_used: Mapped[int] = mapped_column(SmallInteger, server_default="0")
     unconfirmed: Mapped[int] = mapped_column(SmallInteger, server_default="0")
     requested_by: Mapped[str | None]  # The user who asked for the coming attempt.
+    dismissed_at: Mapped[datetime | None]  # When a person decided that its failure needs nothing more.
 
     claim: Mapped[int | None] = mapped_column(BigInteger)
     claimed_at: Mapped[datetime | None]
@@ -109,7 +121,13 @@ class Notification(Base):
 
     attempts: Mapped[list["Attempt"]] = relationship(order_by="Attempt.id", viewonly=True)
     notes: Mapped[list["Note"]] = relationship(order_by="Note.id", viewonly=True)
+    delivery_events: Mapped[list["DeliveryEvent"]] = relationship(order_by="DeliveryEvent.id", viewonly=True)
     bcc_copies: Mapped[list["Notification"]] = relationship(order_by="Notification.id", viewonly=True)
+
+    if TYPE_CHECKING:  # `verdicts` defines these.
+        verdict: Mapped[str]
+        own_verdict: Mapped[str]
+        needs_attention: Mapped[bool]
 
     @property
     def is_pending(self) -> bool:
@@ -138,6 +156,7 @@ class Attempt(Base):
     at: Mapped[datetime] = mapped_column(index=True)  # When it ended.
     trigger: Mapped[str]  # immediate, schedule, or a user's name
     server: Mapped[str]
+    to_address: Mapped[str | None]  # Empty if the mail could not be built, and so went nowhere.
     outcome: Mapped[str]
     cause: Mapped[str | None]
     detail: Mapped[str]
@@ -160,6 +179,21 @@ class StoredMessage(Base):
     @property
     def data(self) -> bytes:
         return zstandard.decompress(self.compressed)
+
+
+class DeliveryEvent(Base):
+    """What came back about a mail after it had left."""
+
+    __tablename__ = "delivery_events"
+
+    id: Mapped[int] = mapped_column(BigId, primary_key=True)
+    notification_id: Mapped[int] = _of_notification(index=True)
+    # Which attempt it is about, as `attempts_used` counts them. 0: not one to the mail's present recipient.
+    attempt: Mapped[int] = mapped_column(SmallInteger)
+    type: Mapped[str]
+    at: Mapped[datetime]
+    source: Mapped[str]
+    text: Mapped[str]
 
 
 class Note(Base):

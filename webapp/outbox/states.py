@@ -52,7 +52,7 @@ def released(mail: Mail) -> Columns:
 
 def retried(by: str, now: datetime) -> Columns:
     waiting = {"status": Status.QUEUED, "priority": Priority.IMMEDIATE, "next_attempt_at": now, "finished_at": None}
-    return {**waiting, "reason": None, "requested_by": by}
+    return {**waiting, "reason": None, "requested_by": by, "dismissed_at": None}
 
 
 def stopped(stop: Stop, now: datetime, *, free_key: bool = True) -> Columns:

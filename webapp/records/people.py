@@ -1,7 +1,6 @@
 """Records of people."""
 
 from webapp import fields
-from webapp.outbox import blocks
 from webapp.people.models import Person
 from webapp.records.base import Record
 from webapp.records.change import Change
@@ -25,5 +24,3 @@ class PersonRecord(Record):
         if not earlier:
             return
         change.after_flush(lambda: change.replan.people.add(person.id))
-        if earlier.get("email") and person.email:
-            blocks.carry_opt_out(earlier["email"], person.email)

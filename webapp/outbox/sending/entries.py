@@ -10,7 +10,7 @@ from sqlalchemy import Text, bindparam, delete, select, tuple_, update
 from webapp.db import db
 from webapp.db.bulk import among_parameter, as_parameter, insert_many
 from webapp.mail.delivery import Cause, Disposition, Result
-from webapp.outbox import bcc, blocks, drafts, gate, notes, states
+from webapp.outbox import bcc, blocks, drafts, gate, notes, replies, states
 from webapp.outbox.kinds import KINDS, Mail, Stop, standard_policy
 from webapp.outbox.models import Attempt, Notification, Outcome, Priority, StoredMessage
 from webapp.outbox.sending.parcels import Ending, Parcel
@@ -76,6 +76,7 @@ def _attempt(parcel: Parcel, result: Result, at: datetime) -> dict[str, Any]:
         "at": at,
         "trigger": mail.requested_by or parcel.tally.started_by or by_itself,
         "server": server.label if server else "",
+        "to_address": parcel.address if parcel.data else None,
         "outcome": states.outcome(result.disposition),
         "cause": result.cause,
         "detail": result.detail.replace("\0", " "),
@@ -87,13 +88,19 @@ def _attempt(parcel: Parcel, result: Result, at: datetime) -> dict[str, Any]:
 def _follow_up(ending: Ending, result: Result, now: datetime) -> None:
     parcel, mail = ending.parcel, ending.parcel.mail
     if ending.pauses:
-        gate.pause(result, now)
+        gate.pause(result if ending.connecting else result._replace(detail=_for_anyone(result, mail)), now)
     elif parcel.is_probe:
         gate.resume()
     if result.disposition == Disposition.ACCEPTED and mail.unconfirmed:
         notes.add(mail.id, "two copies", TWO_COPIES, now)
     if result.disposition == Disposition.PERMANENT and result.cause == Cause.UNKNOWN_MAILBOX and not mail.copy_of_id:
-        blocks.block(parcel.address, blocks.Scope.SUPPRESSED, result.detail, mail.id)
+        blocks.suppress(parcel.address, _for_anyone(result, mail), mail.id, unknown_mailbox=True)
+    if result.disposition == Disposition.ACCEPTED and blocks.may_have_passed(mail):
+        blocks.lift_unknown_mailbox(parcel.address, ending.at or now)
+
+
+def _for_anyone(result: Result, mail: Mail) -> str:
+    return replies.for_anyone(result.detail, result.cause, mail.id, mail.permission)
 
 
 def _copies(endings: Sequence[Ending], written: set[int]) -> Iterable[drafts.Draft]:

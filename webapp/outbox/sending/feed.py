@@ -104,7 +104,7 @@ class Feed:
         if first.is_probe and not first.mail.requested_by:
             self._marks.pass_on(lambda: gate.pause(result, clock.now()))
         else:
-            self._marks.submit(Ending(waiting.pop(0), result, pauses=True))
+            self._marks.submit(Ending(waiting.pop(0), result, pauses=True, connecting=True))
         self._hand_back(waiting)
 
     def halt(self) -> None:

@@ -84,6 +84,7 @@ class Ending:
     how: Result | Stop | None
     pauses: bool = False
     at: datetime | None = None
+    connecting: bool = False  # It came before the server had seen anything of this mail.
     stays: bool = False  # Only its mark ends: it waits for another connection.
 
 
@@ -107,10 +108,18 @@ def pack(
         store.add(mail, composed)
         name, address, subject = letter.to_name, letter.to_address, composed.subject
         if (name, address, subject) != (mail.to_name, mail.to_address, mail.subject):
-            renamed.append({"id": mail.id, "to_name": name, "to_address": address, "subject": subject})
+            shown = {"to_name": name, "to_address": address, "subject": subject}
+            renamed.append({"id": mail.id, "earlier_addresses": _earlier_addresses(mail, address), **shown})
     store.flush()
     update_many(Notification, renamed)
     return ready, ended
+
+
+def _earlier_addresses(mail: Mail, address: str | None) -> str | None:
+    """A refusal that pauses the account uses no attempt, but it leaves a cause."""
+    attempted = mail.attempts_used or mail.cause
+    known = [*(mail.earlier_addresses or "").split(), *([mail.to_address] if attempted and mail.to_address else [])]
+    return " ".join(one for one in dict.fromkeys(known) if one != address) or None
 
 
 def _fill(parcel: Parcel, letter: Letter, wording: Wording, now: datetime) -> Composed:

@@ -9,7 +9,7 @@ from webapp.db import db
 from webapp.events.models import Event
 from webapp.evidence import figures
 from webapp.jobs.status import task_status
-from webapp.outbox.models import Notification, Status
+from webapp.outbox.models import Notification
 from webapp.people.models import Person
 from webapp.web.access import actor, needs
 from webapp.web.display import viewer_zone
@@ -28,10 +28,10 @@ def index() -> str:
     return render_template(
         "dashboard/index.html",
         task=task_status(),
-        concerns=figures.concerns(today, zone, actor()),
+        concerns=figures.concerns(actor()),
         causes=figures.causes(today, zone),
-        sent=figures.by_day(Status.SENT, today, zone),
-        failed=figures.by_day(Status.FAILED, today, zone),
+        sent=figures.sent_by_day(today, zone),
+        failed=figures.failed_by_day(today, zone),
         lateness=figures.lateness(today, zone),
         coming=figures.coming(today, zone),
     )

@@ -1,4 +1,4 @@
-"""Retry, Resend and Cancel: of one mail, or of all that match a filter."""
+"""Retry, Resend, Cancel and Dismiss: of one mail, or of all that match a filter."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue, RouteCallable
 
 from webapp.db import db
 from webapp.errors import Refused
-from webapp.evidence import bulk, filters, lookup, visibility
+from webapp.evidence import bulk, filters, lookup, missed, visibility
 from webapp.jobs import queues
 from webapp.outbox import actions
 from webapp.outbox.models import Notification
@@ -29,7 +29,8 @@ def retry(notification_id: int) -> ResponseReturnValue:
 def resend(notification_id: int) -> ResponseReturnValue:
     mail = _mail(notification_id)
     try:
-        again = actions.resend(mail, actor().name, request.form.get("resends_seen", type=int))
+        seen = request.form.get("resends_seen", type=int), request.form.get("verdict_seen")
+        again, _ = actions.resend(mail, actor().name, *seen)
     except Refused as refusal:
         return _refused(mail, refusal)
     db.session.commit()
@@ -47,9 +48,29 @@ def cancel(notification_id: int) -> ResponseReturnValue:
     return _show(mail, "It will not be sent.")
 
 
+def dismiss(notification_id: int) -> ResponseReturnValue:
+    mail = _mail(notification_id)
+    try:
+        actions.dismiss(mail, actor().name)
+    except Refused as refusal:
+        return _refused(mail, refusal)
+    db.session.commit()
+    return _show(mail, "It is dismissed, and no longer needs attention.")
+
+
+def send_missed() -> ResponseReturnValue:
+    ids = [one for one in request.form.getlist("id", type=int) if 0 < one < 2**63][: missed.MOST]
+    if sent := missed.send(ids, actor()):
+        flash(f"{plural(sent, 'missed mail is', 'missed mails are')} queued.", "success")
+    else:
+        flash("Nothing was sent: no mail was ticked, or it has been sent or has stopped being true since.", "info")
+    mail = db.session.get(Notification, ids[0]) if ids else None
+    return _to("history.index", recipient=mail and mail.recipient)
+
+
 def propose() -> ResponseReturnValue:
     if (action := request.form.get("action", "")) not in bulk.APPLIES_TO:
-        abort(400, "The action must be retry or cancel.")
+        abort(400, "The action must be retry, cancel or dismiss.")
     actor().require("history")
     given = filters.given(request.args)
     found = lookup.find(filters.parse(given, viewer_zone()), actor())
@@ -67,12 +88,13 @@ def confirm() -> ResponseReturnValue:
 
 
 def _outcome(done: bulk.Done) -> str:
-    deed = "queued for a retry" if done.action == "retry" else "cancelled"
+    deed = {"retry": "queued for a retry", "cancel": "cancelled", "dismiss": "dismissed"}[done.action]
+    closed = f" {plural(done.outdated, 'outdated mail was', 'outdated mails were')} dismissed." if done.outdated else ""
     if done.changed is None:
-        return f"{plural(done.counted, 'mail')} will be {deed} by a worker, in the background."
+        return f"{plural(done.counted, 'mail')} will be {deed} by a worker, in the background.{closed}"
     rest = done.counted - done.changed
     moved_on = f" {plural(rest, 'mail')} had moved on since the count." if rest else ""
-    return f"{plural(done.changed, 'mail was', 'mails were')} {deed}.{moved_on}"
+    return f"{plural(done.changed, 'mail was', 'mails were')} {deed}.{moved_on}{closed}"
 
 
 def _mail(notification_id: int) -> Notification:
@@ -99,6 +121,8 @@ ROUTES: dict[str, RouteCallable] = {
     "/<bigint:notification_id>/retry": retry,
     "/<bigint:notification_id>/resend": resend,
     "/<bigint:notification_id>/cancel": cancel,
+    "/<bigint:notification_id>/dismiss": dismiss,
+    "/missed": send_missed,
     "/bulk": propose,
     "/bulk/confirm": confirm,
 }

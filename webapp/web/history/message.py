@@ -8,10 +8,11 @@ from webapp.evidence import visibility, why_mail
 from webapp.evidence.stored import message_of
 from webapp.evidence.why_answer import Asking
 from webapp.mail.reading import read_message
-from webapp.outbox import actions
+from webapp.outbox import actions, checks
+from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Notification, StoredMessage
 from webapp.web.access import actor
-from webapp.web.display import viewer_zone
+from webapp.web.display import site, viewer_zone
 from webapp.web.intake import id_arg
 
 # The header's sandbox holds even when the address is opened outside its frame.
@@ -28,11 +29,21 @@ def show(notification_id: int) -> str:
         "history/show.html",
         mail=mail,
         answer=why_mail.explain(mail, Asking(actor(), viewer_zone())),
-        resends=actions.resends_of(mail),
+        chain=actions.chain_of(mail),
+        no_retry=actions.why_not_retry(mail),
+        resend_stop=_resend_stop(mail),
         number=number,
         stored=stored,
         message=stored and read_message(stored.data),
     )
+
+
+def _resend_stop(mail: Notification) -> Stop | None:
+    """Why a resend would not go, to say so before anyone asks for one."""
+    if mail.is_pending or mail.copy_of_id:
+        return None
+    found = checks.foresee([mail], site(), resend_of_id=mail.id, requested_by=actor().name, cause=None)[mail.id]
+    return found if isinstance(found, Stop) else None
 
 
 def body(notification_id: int) -> Response:

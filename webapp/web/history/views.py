@@ -1,17 +1,15 @@
 """The list of mail, and its export."""
 
-from collections.abc import Iterable
-
 from flask import Blueprint, Response, redirect, render_template, request, stream_with_context
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
 from webapp import audit, clock
 from webapp.db import db
-from webapp.db.bulk import among
 from webapp.errors import Refused
-from webapp.evidence import filters, lookup, spreadsheet, visibility, why_mail
-from webapp.outbox.models import Note, Notification
+from webapp.evidence import filters, lookup, missed, spreadsheet, visibility, why_mail
+from webapp.outbox import verdicts
+from webapp.outbox.models import Notification
 from webapp.web.access import actor, needs
 from webapp.web.display import url_with, viewer_zone
 from webapp.web.history import actions, message, naming
@@ -21,6 +19,8 @@ from webapp.web.paging import paginate
 blueprint = Blueprint("history", __name__, url_prefix="/history")
 blueprint.add_app_template_global(naming.named)
 blueprint.add_app_template_global(why_mail.label_of, "kind_label")
+blueprint.add_app_template_global(why_mail.in_the_past)
+blueprint.add_app_template_global(verdicts.word_for, "verdict_word")
 for _rule, _view in message.ROUTES.items():
     blueprint.get(_rule)(needs("history")(_view))
 for _rule, _action in actions.ROUTES.items():
@@ -33,10 +33,8 @@ def may_read(mail: Notification) -> bool:
 
 
 @blueprint.app_template_global()
-def bounced(mails: Iterable[Notification]) -> set[int]:
-    notes = select(Note.notification_id).where(among(Note.notification_id, [mail.id for mail in mails]))
-    # The kind is read, not asked for, so that SQLite takes the index of notifications.
-    return {one for one, kind in db.session.execute(notes.add_columns(Note.kind)) if kind == "bounce"}
+def missed_by(recipient: str) -> list[Notification]:
+    return missed.of_recipient(recipient, actor())
 
 
 @blueprint.get("")

@@ -34,7 +34,7 @@ def undo() -> ResponseReturnValue:
         key = bytes.fromhex(request.form["key"])
     except ValueError:
         abort(400, "This names no entry of the list.")
-    if entry := db.session.get(Block, (key, Scope.SUPPRESSED)):
+    if entry := db.session.get(Block, (key, Scope.SUPPRESSED, "")):
         address = entry.address or "an erased address"
         audit.record(actor().name, "suppression undone", f"{address}: {entry.reason}")
         blocks.lift(key, Scope.SUPPRESSED)

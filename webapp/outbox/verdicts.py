@@ -1,0 +1,102 @@
+"""How a mail stands, from its attempts, its resends and what came back.
+
+It is worked out by the database whenever a notification is read, so it cannot go stale, and a badge, a filter and a
+count cannot disagree. A mail and its resends form a chain, which is one matter: once one of them is accepted, those
+that it made up for are accepted too.
+"""
+
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, case, exists, false, or_, true, tuple_
+from sqlalchemy.orm import column_property
+
+from webapp.outbox.models import DeliveryEvent, DeliveryType, Notification, Status
+
+
+class Verdict(StrEnum):
+    PENDING = "pending"
+    ACCEPTED = "accepted"
+    BOUNCED = "bounced"
+    COMPLAINED = "complained"
+    UNCONFIRMED = "unconfirmed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    SKIPPED = "skipped"
+
+
+RECEIVED = (Verdict.ACCEPTED, Verdict.COMPLAINED)  # A complaint shows that the mail arrived.
+
+_MAIL: Any = Notification.__table__
+_OTHER: Any = _MAIL.alias("other")
+
+
+def _came_back(mail: Any, type_: DeliveryType) -> ColumnElement[bool]:
+    """A report about an earlier attempt says nothing of the last one."""
+    event = DeliveryEvent.__table__.c
+    about_it = (event.notification_id == mail.c.id, event.type == type_, event.attempt >= mail.c.attempts_used)
+    return exists().where(*about_it).correlate(mail)
+
+
+def _own(mail: Any) -> ColumnElement[str]:
+    """The verdict that this one notification would have if nothing had been resent."""
+    return case(
+        (mail.c.finished_at.is_(None), Verdict.PENDING.value),
+        (_came_back(mail, DeliveryType.COMPLAINED), Verdict.COMPLAINED.value),
+        (_came_back(mail, DeliveryType.BOUNCED), Verdict.BOUNCED.value),
+        (mail.c.status == Status.SENT, Verdict.ACCEPTED.value),
+        (mail.c.unconfirmed > 0, Verdict.UNCONFIRMED.value),
+        else_=mail.c.status,
+    )
+
+
+def _went_wrong(mail: Any) -> ColumnElement[bool]:
+    """Mail that was cancelled or skipped was not meant to go, so nothing went wrong with it."""
+    return and_(mail.c.status.in_((Status.FAILED, Status.SENT)), _own(mail).not_in((Verdict.PENDING, *RECEIVED)))
+
+
+def _another(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Whether another mail of the same chain meets these conditions. Nearly all mail has no chain to look through."""
+    found = exists().where(_OTHER.c.chain_id == _MAIL.c.chain_id, _OTHER.c.id != _MAIL.c.id, *conditions)
+    return case((_MAIL.c.chain_id.is_(None), false()), else_=found.correlate(_MAIL))
+
+
+OWN = _own(_MAIL)
+# An acceptance does not settle a resend that somebody asked for afterwards: they knew of it, and wanted another.
+SETTLED = _another(_own(_OTHER).in_(RECEIVED), _OTHER.c.finished_at >= _MAIL.c.created_at)
+OTHER_PENDING = _another(_OTHER.c.finished_at.is_(None))
+# It may have arrived, as may another mail of its chain.
+IN_DOUBT = or_(
+    and_(_MAIL.c.finished_at.is_not(None), _MAIL.c.unconfirmed > 0), _another(_own(_OTHER) == Verdict.UNCONFIRMED)
+)
+
+VERDICT = case(
+    (_MAIL.c.chain_id.is_(None), OWN),
+    (OWN.in_((Verdict.PENDING, *RECEIVED)), OWN),
+    (SETTLED, Verdict.ACCEPTED.value),
+    (OTHER_PENDING, Verdict.PENDING.value),
+    else_=OWN,
+)
+
+_WENT_WRONG_LATER = _another(
+    _went_wrong(_OTHER), tuple_(_OTHER.c.finished_at, _OTHER.c.id) > tuple_(_MAIL.c.finished_at, _MAIL.c.id)
+)
+# True of one mail in each open chain, the last that went wrong, so that a list or a bulk action meets the matter once.
+NEEDS_ATTENTION = case(
+    (or_(_MAIL.c.dismissed_at.is_not(None), _MAIL.c.copy_of_id.is_not(None), ~_went_wrong(_MAIL)), false()),
+    (or_(SETTLED, OTHER_PENDING, _WENT_WRONG_LATER), false()),
+    else_=true(),
+)
+
+Notification.own_verdict = column_property(OWN)
+Notification.verdict = column_property(VERDICT)
+Notification.needs_attention = column_property(NEEDS_ATTENTION)
+
+
+def word_for(mail: Notification) -> str:
+    """The verdict as people are shown it. It names the stage of pending mail, and says when a resend decides."""
+    if mail.verdict != mail.own_verdict:
+        return "settled" if mail.verdict == Verdict.ACCEPTED else "being resent"
+    if mail.verdict == Verdict.PENDING:
+        return "retrying" if mail.status == Status.FAILED else mail.status
+    return "sent" if mail.verdict == Verdict.ACCEPTED else mail.verdict
