@@ -1,22 +1,39 @@
 """The checked values that records and settings share, with messages for the people who type them."""
 
+import json
 import re
 import reprlib
+from contextlib import suppress
 from email.utils import parseaddr
 from functools import cache, lru_cache
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 from zoneinfo import available_timezones
 
-from email_validator import EmailNotValidError, validate_email
+from email_validator import validate_email
 from pydantic import AfterValidator, BeforeValidator, StringConstraints, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
 
 from webapp.errors import Refused
+from webapp.words import plural
 
 _PLAIN_ADDRESS = re.compile(r"([A-Za-z0-9_+-]+(?:\.[A-Za-z0-9_+-]+)*)@([A-Za-z0-9.-]+)")
 _LANGUAGE = re.compile(r"[a-z]{2,3}(?:[-_][a-z0-9]{2,8})*", re.IGNORECASE)
 # Names reserved for testing and for private networks, which a self-hosted site may well deliver to.
 _PRIVATE_SUFFIX = re.compile(r"(?<=[@.])(?:localhost|local|test|invalid)$", re.IGNORECASE)
+# By the first word of the type that pydantic gives to an error.
+_EXPECTED = {
+    "string": "must be text",
+    "bytes": "must be text",
+    "int": "must be a whole number",
+    "float": "must be a number",
+    "bool": "must be true or false",
+    "list": "must be a list",
+    "tuple": "must be a list",
+    "date": "must be a date that exists, such as 2027-05-03",
+    "datetime": "must be a date and time, such as 2027-05-03T14:00",
+    "time": "must be a time of day, such as 09:00",
+}
 
 
 @cache
@@ -37,8 +54,10 @@ def _address(text: str) -> str:
     plain = _PLAIN_ADDRESS.fullmatch(text) if len(text) <= 64 else None
     try:
         return plain[1] + _normal_address(f"a@{plain[2]}")[1:] if plain else _normal_address(text)
-    except EmailNotValidError as error:
-        raise ValueError(f"{text[:260]!r} is not an email address. {error}") from None
+    except ValueError:
+        if not text:
+            raise ValueError("is required") from None
+        raise ValueError(f"{text[:260]!r} is not an email address; write one such as name@example.org") from None
 
 
 @lru_cache(maxsize=4096)
@@ -49,10 +68,11 @@ def _normal_address(text: str) -> str:
 
 
 def _link(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"[\s<>\"]", text):
-        raise ValueError(f"{text!r} is not a web address; it must start with https:// or http:// and hold no spaces")
-    return text
+    with suppress(ValueError):
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and not re.search(r"[\s<>\"]", text):
+            return text
+    raise ValueError(f"{text!r} is not a web address; it must start with https:// or http:// and hold no spaces")
 
 
 def _site_address(text: str) -> str:
@@ -130,24 +150,52 @@ def refusal(error: ValidationError) -> Refused:
     """The first thing wrong, in plain words, with its field."""
     first = error.errors(include_url=False)[0]
     field = _printable(str(first["loc"][0])[:80]) if first["loc"] else None
-    match first["type"]:
+    return Refused(_problem(first), field=field)
+
+
+def _problem(error: ErrorDetails) -> str:
+    """Pydantic's own messages speak of Python's types, so none of them is passed on."""
+    limits, given = error.get("ctx", {}), error["input"]
+    match error["type"]:
         case "value_error":
-            message = str(first["ctx"]["error"])
-        case "missing" | "string_too_short":
-            message = "is required"
+            return str(limits["error"])
+        case "missing" | "string_too_short" | "too_short":
+            return "is required"
         case "extra_forbidden":
-            message = "is not a known field"
+            return "is not a known field"
         case "string_unicode":
-            message = f"{quoted(first['input'])} is not valid Unicode text"
+            return f"{quoted(given)} is not valid Unicode text"
         case "string_too_long":
-            message = f"is longer than {first['ctx']['max_length']:,} characters"
-        case _:
-            message = f"{first['msg'].replace('Input should', 'must')} (got {quoted(first['input'])})"
-    return Refused(message, field=field)
+            return f"is longer than {plural(limits['max_length'], 'character')}"
+        case "too_long":
+            return f"may list at most {plural(limits['max_length'], 'value')}"
+    if given == "":
+        return "is required"
+    return f"{_expected(error['type'], limits)} (got {quoted(given)})"
+
+
+def _expected(problem: str, limits: dict[str, Any]) -> str:
+    if problem in ("literal_error", "enum"):
+        return f"must be {limits['expected']}"
+    for limit, words in (("ge", "at least"), ("le", "at most"), ("gt", "more than"), ("lt", "less than")):
+        if isinstance(limits.get(limit), int):
+            return f"must be {words} {limits[limit]:,}"
+    if problem == "string_pattern_mismatch":
+        return "is not written as it must be"
+    return _EXPECTED.get(problem.partition("_")[0], "is not a value that this field takes")
+
+
+def place_in_json(error: ValueError) -> str:
+    """Where the parser stopped, such as " at line 2, column 7", without its own words for why."""
+    if not (place := re.search(r"line (\d+) column (\d+)", str(error))):
+        return ""
+    return f" at column {place[2]}" if place[1] == "1" else f" at line {place[1]}, column {place[2]}"
 
 
 def quoted(value: object) -> str:
     """A value for a message: short, however long or deep it is."""
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
     return repr(value[:80]) if isinstance(value, str) else reprlib.repr(value)[:80]
 
 

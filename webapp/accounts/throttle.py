@@ -12,6 +12,7 @@ from webapp import clock
 from webapp.db import Base, db
 from webapp.db.bulk import upsert
 from webapp.errors import Refused
+from webapp.words import plural
 
 
 class RateCount(Base):
@@ -26,7 +27,7 @@ class TooMany(Refused):
     def __init__(self, wait: timedelta) -> None:
         self.seconds = max(1, math.ceil(wait.total_seconds()))
         minutes = math.ceil(self.seconds / 60)
-        super().__init__(f"Too many attempts. Try again in {minutes} {'minute' if minutes == 1 else 'minutes'}.")
+        super().__init__(f"Too many attempts. Try again in {plural(minutes, 'minute')}.")
 
 
 class Limit(NamedTuple):

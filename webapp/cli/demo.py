@@ -18,6 +18,7 @@ from webapp.demo import cast, folder, mail_server, pages, programme
 from webapp.demo.inbox import Inbox
 from webapp.demo.replay import replay
 from webapp.demo.script import Calendar
+from webapp.words import plural
 
 
 @click.command("demo")
@@ -48,7 +49,9 @@ def _make_sample_data(home: Path, url: str) -> None:
         db.session.close()
         db.engine.dispose()
     minutes = round((programme.reminder_time(calendar) - clock.now()).total_seconds() / 60)
-    click.echo(f'In about {minutes} minutes, reminders of "{programme.ABOUT_TO_BE_REMINDED}" go by themselves.')
+    click.echo(
+        f'In about {plural(minutes, "minute")}, reminders of "{programme.ABOUT_TO_BE_REMINDED}" go by themselves.'
+    )
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from webapp.errors import Refused
 from webapp.jobs import queues, run_log, runs
 from webapp.jobs.models import the_task
 from webapp.jobs.runs import Part
+from webapp.words import plural
 
 JOB_IDS = {part: f"postbook-{part}" for part in Part}
 LONGEST_INTERVAL = 1440
@@ -49,7 +50,7 @@ def set_interval(minutes: int, by: str) -> str | None:
     if not 1 <= minutes <= LONGEST_INTERVAL:
         raise Refused(f"must be from 1 to {LONGEST_INTERVAL} minutes", field="interval")
     the_task().interval_minutes = minutes
-    audit.record(by, "task interval changed", f"{minutes} minutes")
+    audit.record(by, "task interval changed", plural(minutes, "minute"))
     db.session.commit()
     return sync_or_warn()
 

@@ -14,6 +14,7 @@ from webapp.jobs.models import Heartbeat, Run, the_task
 from webapp.outbox import claims, gate, replies
 from webapp.outbox.models import Attempt, Notification, Outcome
 from webapp.settings import Settings
+from webapp.words import plural
 
 _SILENT_FOR = timedelta(seconds=30)
 _GRACE = timedelta(minutes=2)
@@ -68,7 +69,7 @@ def task_status() -> TaskStatus:
         State("failing", "Last run failed", last.error) if last and last.error else None,
         None if chosen.profile == "manual" else _behind(last, late),
     ]
-    how = f"Every {task.interval_minutes} minutes." if workers else "It is being run by postbook tick."
+    how = f"Every {plural(task.interval_minutes, 'minute')}." if workers else "It is being run by postbook tick."
     return TaskStatus(
         states=[state for state in found if state] or [State("active", "Active", how)],
         parts_off=_parts_off(chosen),

@@ -16,6 +16,7 @@ from webapp.mail.connection import Connection
 from webapp.mail.delivery import Cause, ConnectFailed
 from webapp.operations import monitor
 from webapp.outbox import gate
+from webapp.words import plural
 
 
 class Level(StrEnum):
@@ -131,7 +132,7 @@ def _schedule() -> Finding:
     if task.last_run is None:
         return Finding(Level.WARNING, "The task has not run yet.", rebuild)
     last = f"{task.last_run.started_at:%Y-%m-%d %H:%M} UTC"
-    return Finding(Level.OK, f"Every {task.interval_minutes} minutes; last run at {last}.")
+    return Finding(Level.OK, f"Every {plural(task.interval_minutes, 'minute')}; last run at {last}.")
 
 
 def _sender() -> Finding:

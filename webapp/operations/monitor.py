@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from webapp.jobs import status
 from webapp.outbox import claims, gate, recovery
 from webapp.settings import Site
+from webapp.words import plural
 
 
 def troubles(site: Site, now: datetime) -> list[str]:
@@ -17,14 +18,14 @@ def lateness(site: Site, now: datetime) -> str | None:
     oldest, paused = claims.oldest_due(now), gate.pause_state()
     if oldest and now - oldest > limit:
         why = ", ".join(hold.code for hold in gate.holds(site, now))
-        return f"the oldest due mail has waited {_minutes(now - oldest)} minutes" + (f" ({why})" if why else "")
+        return f"the oldest due mail has waited {_minutes(now - oldest)}" + (f" ({why})" if why else "")
     # Each probe makes the mail that it tries due afresh, so a few mails behind a pause never look old.
     if paused and now - paused.paused_at > limit:
-        return f"sending has been paused for {_minutes(now - paused.paused_at)} minutes"
+        return f"sending has been paused for {_minutes(now - paused.paused_at)}"
     if recovery.is_needed(site, now - limit):
         return "mail that a stopped worker held is waiting for a run of the task"
     return None
 
 
-def _minutes(span: timedelta) -> int:
-    return span // timedelta(minutes=1)
+def _minutes(span: timedelta) -> str:
+    return plural(span // timedelta(minutes=1), "minute")

@@ -1,8 +1,13 @@
 """A person: an attendee, a client or both."""
 
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import Text
+from sqlalchemy.orm import Mapped, mapped_column, validates
 
 from webapp.db import Referenced
+from webapp.words import sort_key
+
+# SQLite compares text by character code. PostgreSQL is told to, so that its locale does not change the order.
+_BY_CODE = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 class Person(Referenced):
@@ -14,6 +19,13 @@ class Person(Referenced):
     verified: Mapped[bool] = mapped_column(default=True)
     language: Mapped[str | None]
     timezone: Mapped[str | None]
+    sort_name: Mapped[str] = mapped_column(_BY_CODE, default="", server_default="", index=True)
+
+    @validates("name", "email")
+    def _keep_sort_name(self, field: str, value: str | None) -> str | None:
+        name, email = (value, self.email) if field == "name" else (self.name, value)
+        self.sort_name = sort_key(name or email or "")
+        return value
 
     @property
     def label(self) -> str:

@@ -9,6 +9,7 @@ from typing import TextIO
 
 from pydantic_core import from_json
 
+from webapp import fields
 from webapp.errors import Refused
 from webapp.records.apply import Placed
 
@@ -39,4 +40,4 @@ def _decoded(line: str) -> object:
     try:
         return from_json(line.strip(), allow_inf_nan=False)
     except ValueError as error:
-        return Refused(f"is not JSON ({str(error).replace('line 1 ', '')}); write one whole record on each line")
+        return Refused(f"is not JSON{fields.place_in_json(error)}; write one whole record on each line")

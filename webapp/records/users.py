@@ -1,6 +1,6 @@
 """Records of users."""
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from webapp import audit, fields
 from webapp.accounts.models import Role, User
@@ -61,8 +61,10 @@ def role_named(name: str) -> Role:
 def _keep_an_admin(user: User, role: Role, active: bool) -> None:
     if not (user.active and user.role.name == ADMIN) or (active and role.name == ADMIN):
         return
-    others = (
-        select(func.count()).select_from(User).join(Role).where(Role.name == ADMIN, User.active, User.id != user.id)
-    )
-    if not db.session.scalar(others):
-        raise Refused("this is the last active admin; make another first", field="role" if active else "active")
+    others = select(User.password_hash).join(Role).where(Role.name == ADMIN, User.active, User.id != user.id)
+    passwords, field = db.session.scalars(others).all(), "role" if active else "active"
+    if not passwords:
+        raise Refused("this is the last active admin; make another first", field=field)
+    # An admin with no password is not missed, so a site that only records have set up can change its admins.
+    if user.password_hash and not any(passwords):
+        raise Refused("this is the last admin who can sign in; wait until another has chosen a password", field=field)

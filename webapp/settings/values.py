@@ -1,5 +1,6 @@
 """Every setting, with its default and its limits."""
 
+import re
 from datetime import time
 from typing import Annotated, Literal
 
@@ -12,6 +13,12 @@ def _wall_clock(value: time) -> time:
     if value.tzinfo:
         raise ValueError("give a time of day with no offset, such as 09:00")
     return value
+
+
+def _colour(text: str) -> str:
+    if not re.fullmatch(r"#[0-9a-fA-F]{6}", text):
+        raise ValueError(f"{fields.quoted(text)} is not a colour; write one such as #1d5c8f")
+    return text
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -34,7 +41,7 @@ class Settings(BaseModel):
     site_url: fields.SiteAddress = None
     timezone: fields.Zone = "UTC"
     language: fields.Language = "en"
-    colour: Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")] = "#1d5c8f"
+    colour: Annotated[str, AfterValidator(_colour)] = "#1d5c8f"
 
     mailer_on: bool = True
     smtp_email: fields.OptionalAddress = None

@@ -1,7 +1,8 @@
 """How templates show times, numbers and links."""
 
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from babel.dates import format_timedelta
@@ -9,6 +10,10 @@ from flask import Flask, g, request, url_for
 
 from webapp import clock, fields, settings
 from webapp.web.access import viewer
+from webapp.words import plural as plural
+from webapp.words import sort_key
+
+T = TypeVar("T")
 
 
 def site() -> settings.Site:
@@ -33,8 +38,8 @@ def relative(moment: datetime) -> str:
     return format_timedelta(moment - clock.now(), threshold=1.5, add_direction=True, locale="en")
 
 
-def plural(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+def alphabetical(things: Iterable[T], attribute: str) -> list[T]:
+    return sorted(things, key=lambda thing: sort_key(getattr(thing, attribute)))
 
 
 def sentence(text: str) -> str:
@@ -57,3 +62,4 @@ def install(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.globals.update(site=site, url_with=url_with, viewer_zone=viewer_zone, zone_names=fields.zone_names)
     app.jinja_env.filters.update(local=local, relative=relative, plural=plural, sentence=sentence, number="{:,}".format)
+    app.jinja_env.filters.update(alphabetical=alphabetical)

@@ -10,7 +10,7 @@ from itsdangerous import BadData, URLSafeSerializer
 from sqlalchemy import Select, SQLColumnExpression, literal, tuple_
 
 from webapp.db import db
-from webapp.web.display import url_with
+from webapp.web.display import alphabetical, url_with
 
 PER_PAGE = 50
 
@@ -58,6 +58,20 @@ def paginate(
     earlier, later = (more, True) if back else (bool(position), more)
     items = [row[0] if bare else row for row in rows]
     return Page(items, url(True) if earlier else None, url(False) if later else None, descending)
+
+
+def paginate_by_name(query: Select[Any], attribute: str) -> Page:
+    """For a table that is small enough to sort here, and so needs no column of sort keys."""
+    rows = alphabetical(db.session.scalars(query), attribute)
+    signer = URLSafeSerializer(current_app.config["SECRET_KEY"], salt="page by name")
+    _, position = _position(signer, request.args.get("page"))
+    start = position[0] if position else 0
+
+    def url(first: int) -> str | None:
+        return url_with(page=signer.dumps([False, [first]])) if first >= 0 else None
+
+    end = start + PER_PAGE
+    return Page(rows[start:end], url(start - PER_PAGE), url(end) if end < len(rows) else None, descending=False)
 
 
 def _position(signer: URLSafeSerializer, token: str | None) -> tuple[bool, list[Any]]:

@@ -5,7 +5,7 @@ import secrets
 from typing import Any
 
 from flask_wtf.file import FileField, FileRequired
-from sqlalchemy import select
+from sqlalchemy import func, select
 from wtforms import BooleanField, HiddenField, RadioField, SelectChoice, SelectField, StringField, TextAreaField
 
 from webapp.accounts.models import User
@@ -15,7 +15,7 @@ from webapp.db import db
 from webapp.db.search import contains
 from webapp.people.models import Person
 from webapp.web.cases.documents import uploaded
-from webapp.web.display import site
+from webapp.web.display import alphabetical, site
 from webapp.web.editing import RecordForm
 from webapp.web.forms import CheckboxesField, Form
 
@@ -64,7 +64,7 @@ class CaseForm(RecordForm):
 
     def offer(self, case: Case | None) -> None:
         assigned = case.staff if case else set()
-        users = db.session.scalars(select(User).order_by(User.name, User.id))
+        users = alphabetical(db.session.scalars(select(User).order_by(User.id)), "label")
         able = [user for user in users if user in assigned or (user.active and "cases" in user.role.permissions)]
         self.staff.choices = [
             SelectChoice(user.ref, user.label + ("" if user.active else " (inactive)")) for user in able
@@ -88,14 +88,14 @@ class CaseForm(RecordForm):
         if not (text := (self.find.data or "").strip()):
             return []
         query = select(Person).where(contains(text, Person.name, Person.email) | (Person.ref == text))
-        found = list(db.session.scalars(query.limit(_MOST_MATCHES + 1)))
-        if len(found) > _MOST_MATCHES and (exact := db.session.scalars(query.where(_is(text)).limit(10)).all()):
-            found = list(exact)
+        matches = db.session.scalar(select(func.count()).select_from(query.subquery())) or 0
+        exact_first = query.order_by(_is(text).is_(True).desc(), Person.sort_name, Person.id)
+        found = list(db.session.scalars(exact_first.limit(_MOST_MATCHES)))
         if len(found) == 1:
             self.client.data = found[0].ref
         self.find.data = ""
-        self.find.description = _outcome(text, len(found))
-        return found[:_MOST_MATCHES]
+        self.find.description = _outcome(text, matches)
+        return found
 
 
 class NewCaseForm(CaseForm, StatusForm):
@@ -149,5 +149,7 @@ def _described(person: Person) -> str:
 def _outcome(text: str, matches: int) -> str:
     if not matches:
         return f"Nobody matches “{text}”. Add them under People, or give a contact email."
-    more = " There are more: type more of the name." if matches > _MOST_MATCHES else ""
-    return f"Nothing is saved yet. Check the client above, then save.{more}"
+    advice = "Nothing is saved yet. Check the client above, then save."
+    if matches > _MOST_MATCHES:
+        return f"{advice} Only {_MOST_MATCHES} of {matches:,} matches are shown: type more of the name, or the address."
+    return advice

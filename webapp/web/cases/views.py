@@ -150,7 +150,7 @@ def _page(case: Case, item_type: str, **forms: Any) -> str:
         "form": ITEM_FORMS[item_type](formdata=None),
         "status_form": StatusForm(formdata=None, status=case.status),
         "lines": timeline.lines(case.id, page.items),
-        "tasks": db.session.scalars(to_do.limit(100)).all(),
+        "tasks": db.session.scalars(to_do).all(),
         "today": statuses.day_of(clock.now(), site().settings),
         "told_of_item": foresight.of_visible(case),
         "told_of_status": foresight.who(rules.STATUS_CHANGED, case),

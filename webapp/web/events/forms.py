@@ -12,7 +12,7 @@ from webapp.db import db
 from webapp.events.messages import EventMessage
 from webapp.events.models import Event, Venue
 from webapp.events.reminders import all_definitions
-from webapp.web.display import site
+from webapp.web.display import alphabetical, site
 from webapp.web.editing import RecordForm
 from webapp.web.events import moments
 from webapp.web.events.moments import ClockField, DayField, OffsetField
@@ -39,7 +39,7 @@ class EventForm(RecordForm):
     def __init__(self, event: Event | None) -> None:
         super().__init__(data=_shown(event))
         self.event = event
-        venues = db.session.execute(select(Venue.ref, Venue.name, Venue.timezone).order_by(Venue.name)).all()
+        venues = alphabetical(db.session.execute(select(Venue.ref, Venue.name, Venue.timezone)), "name")
         self.venue.choices = [SelectChoice("", "None"), *(SelectChoice(venue.ref, venue.name) for venue in venues)]
         definitions = by_lead_time(all_definitions().values())
         self.reminders.choices = [

@@ -58,7 +58,7 @@ def show(event_id: int) -> ResponseReturnValue:
     )
     if status := request.args.get("status"):
         query = query.where(Registration.status == status)
-    registrations = paginate(query, Person.name, Registration.id, descending=False, per_page=25)
+    registrations = paginate(query, Person.sort_name, Registration.id, descending=False, per_page=25)
     mail = select(Notification).where(LISTED, Notification.topic == event_key(event.id))
     log = select(AuditEntry).where(AuditEntry.about == event_key(event.id))
     return render_template(

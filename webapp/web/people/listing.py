@@ -10,5 +10,5 @@ from webapp.web.paging import PER_PAGE, Page, paginate
 def page_of(text: str, per_page: int = PER_PAGE) -> Page:
     query = select(Person).where(contains(text, Person.name, Person.email, Person.ref))
     # `|| ''` keeps a search off the index of names: reading everybody in that order takes five times as long.
-    name = Person.name + "" if text.strip() else Person.name
+    name = Person.sort_name + "" if text.strip() else Person.sort_name
     return paginate(query, name, Person.id, descending=False, per_page=per_page)

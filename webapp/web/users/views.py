@@ -13,7 +13,7 @@ from webapp.db.search import contains
 from webapp.errors import Refused
 from webapp.web.access import actor, needs, start_session
 from webapp.web.forms import save
-from webapp.web.paging import paginate
+from webapp.web.paging import paginate_by_name
 from webapp.web.users.forms import EditUserForm, NewUserForm
 
 blueprint = Blueprint("users", __name__, url_prefix="/users")
@@ -23,7 +23,7 @@ blueprint = Blueprint("users", __name__, url_prefix="/users")
 @needs("users")
 def index() -> str:
     found = select(User).where(contains(request.args.get("q", ""), User.name, User.email))
-    return render_template("users/index.html", page=paginate(found, User.email, descending=False))
+    return render_template("users/index.html", page=paginate_by_name(found.order_by(User.email), "label"))
 
 
 @blueprint.route("/new", methods=["GET", "POST"])

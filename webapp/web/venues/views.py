@@ -11,7 +11,7 @@ from webapp.events.models import Venue
 from webapp.web.access import needs
 from webapp.web.editing import RecordForm
 from webapp.web.forms import ZoneField, save
-from webapp.web.paging import paginate
+from webapp.web.paging import paginate_by_name
 
 blueprint = Blueprint("venues", __name__, url_prefix="/venues")
 
@@ -26,7 +26,7 @@ class VenueForm(RecordForm):
 @needs("events")
 def index() -> ResponseReturnValue:
     query = select(Venue).where(contains(request.args.get("q", ""), Venue.name, Venue.address, Venue.ref))
-    return render_template("venues/index.html", page=paginate(query, Venue.name, Venue.id, descending=False))
+    return render_template("venues/index.html", page=paginate_by_name(query.order_by(Venue.id), "name"))
 
 
 @blueprint.route("/new", methods=["GET", "POST"], endpoint="new")
