@@ -7,7 +7,8 @@ form.addEventListener("change", async () => {
   asking?.abort();
   asking = new AbortController();
   const body = new FormData(form);
-  body.delete("find");
+  // It only asks, so the server need neither remember it nor keep it past a session.
+  for (const name of ["find", "submission", "owner"]) body.delete(name);
   body.set("check", "1");
   try {
     const answer = await fetch(form.action, { method: "POST", body, signal: asking.signal });

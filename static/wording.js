@@ -11,6 +11,8 @@ async function refresh() {
   const { signal } = (request = new AbortController());
   try {
     const sent = new URLSearchParams(new FormData(form));
+    // It only asks, so the server need neither remember it nor keep it past a session.
+    for (const name of ["submission", "owner"]) sent.delete(name);
     const answer = await fetch(shown.dataset.url, { method: "POST", body: sent, signal });
     if (!answer.ok || answer.redirected) throw new Error(answer.statusText);
     show(await answer.text());

@@ -15,6 +15,7 @@ from webapp.settings.store import SettingsRow
 _DECLARING = (
     "accounts.api_tokens",
     "accounts.password_links",
+    "accounts.submissions",
     "accounts.throttle",
     "cases.kinds",
     "imports.uploads",

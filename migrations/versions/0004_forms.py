@@ -10,12 +10,20 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    op.create_table(
+        "submissions",
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("key", name="pk_submissions"),
+    )
+    op.create_index("ix_submissions_expires_at", "submissions", ["expires_at"])
     _add_sort_names()
 
 
 def _add_sort_names() -> None:
     by_code = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
-    op.add_column("people", sa.Column("sort_name", by_code, nullable=False, server_default=""))
+    op.add_column("people", sa.Column("sort_name", by_code, nullable=False, server_default=sa.text("''")))
     connection = op.get_bind()
     people = connection.execute(sa.text("SELECT id, name, email FROM people"))
     if keys := [{"id": id, "key": sort_key(name or email or "")} for id, name, email in people]:

@@ -56,8 +56,9 @@ def test_the_page_shows_a_token_once_and_revokes_it(sign_in, visitor):
     page = admin.get("/tokens")
     assert "<b>shop" in page.visible_text
     assert secret not in page.text
-    assert "is revoked" in admin.submit(page, button="Revoke").visible_text
-    assert "revoked already" in admin.submit(page, button="Revoke").visible_text
+    other_tab = admin.visit("/tokens")
+    assert "is revoked" in admin.submit(page, button="Yes, revoke it").visible_text
+    assert "revoked already" in admin.submit(other_tab, button="Yes, revoke it").visible_text
     assert status_with(visitor, secret) == 401
     assert len(audited("token revoked")) == 1
 
@@ -67,7 +68,7 @@ def test_a_token_follows_its_role_and_keeps_it_from_being_deleted(office, sign_i
     admin.submit(f"/roles/{api.role.id}", {"permissions": ["task"]})
     assert (api.get("/notifications").status_code, api.get("/task").status_code) == (403, 200)
     assert "in use" in admin.send(f"/roles/{api.role.id}/delete").visible_text
-    admin.submit("/tokens", button="Revoke")
+    admin.submit("/tokens", button="Yes, revoke it")
     assert "is deleted" in admin.send(f"/roles/{api.role.id}/delete").visible_text
 
 

@@ -22,7 +22,7 @@ def url(office, staff):
 def test_a_new_case_finds_its_client_and_says_who_will_be_emailed(office, staff):
     office.apply(user(), person(), *(person(f"zed{number}") for number in range(30)))
     page = staff.submit("/cases/new", {"title": "Visa", "find": "zed", "staff": ["ines", "sam"]}, "Create case")
-    assert (len(page.soup.select("[name=client]")), "There are more" in page.text) == (11, True)
+    assert (len(page.soup.select("[name=client]")), "Only 10 of 30 matches" in page.text) == (11, True)
     page = staff.submit(page, {"find": "zoe"}, "Find")
     assert "Zoe (zoe@example.org), Ines (ines@example.org) will be emailed." in page.visible_text
     assert office.history() == []

@@ -66,7 +66,7 @@ def test_a_new_time_replaces_the_old(office, url):
 @pytest.mark.parametrize("send_at", [LATER, None])
 def test_it_can_be_withdrawn_until_it_has_gone(office, sign_in, url, send_at):
     office.apply(message(send_at=send_at))
-    assert "Message withdrawn Parking" in sign_in().submit(url, button="Withdraw").visible_text
+    assert "Message withdrawn Parking" in sign_in().submit(url, button="Yes, withdraw it").visible_text
     office.move_to(f"{LATER}Z")
     office.tick()
     assert not office.smtp.received

@@ -55,9 +55,9 @@ def test_the_admin_role_cannot_be_changed_deleted_or_imitated(sign_in):
 def test_only_an_unused_role_can_be_deleted(office, sign_in):
     admin, user = sign_in(), add_user(["task"])
     url = f"/roles/{user.role_id}"
-    assert "in use" in admin.submit(url, button="Delete the role").visible_text
+    assert "in use" in admin.submit(url, button="Yes, delete it").visible_text
     office.apply({"type": "user", "ref": user.ref, "role": "staff"})
-    admin.submit(url, button="Delete the role")
+    admin.submit(url, button="Yes, delete it")
     assert (admin.get(url).status_code, len(audited("role deleted"))) == (404, 1)
 
 

@@ -25,7 +25,7 @@ def test_the_logo_heads_mail_until_it_is_removed(office, admin):
     office.apply(*notices_to("zoe"))
     office.drain()
     assert b64encode(png()).decode() in admin.get(f"/history/{office.only()['id']}/body").text
-    assert "<img" not in framed(admin.submit("/templates/look", button="Remove the logo"))
+    assert "<img" not in framed(admin.submit("/templates/look", button="Yes, remove it"))
     assert (len(audited("logo uploaded")), len(audited("logo removed"))) == (2, 1)
 
 

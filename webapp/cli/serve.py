@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import click
 from flask import Flask
-from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
+from waitress.server import BaseWSGIServer, MultiSocketServer
 
 from webapp import core, settings
 from webapp.accounts import first_admin
@@ -17,8 +17,7 @@ from webapp.errors import Refused
 from webapp.jobs import queues
 from webapp.jobs.worker import Worker
 from webapp.operations.request_logs import shorten_paths
-from webapp.web import create_app
-from webapp.web.intake import LARGEST_REQUEST
+from webapp.web import create_app, serving
 
 host_option = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 port_option = click.option("--port", type=click.IntRange(1, 65535), help="Default: PORT, else 8000.")
@@ -74,14 +73,6 @@ def _listen(app: Flask, host: str, port: int) -> BaseWSGIServer | MultiSocketSer
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     logging.getLogger("waitress").addFilter(shorten_paths)
     try:
-        return create_server(
-            app,
-            host=host,
-            port=port,
-            threads=4,
-            ident="",
-            clear_untrusted_proxy_headers=False,  # The application decides which forwarded headers to believe.
-            max_request_body_size=LARGEST_REQUEST + 1,  # It stores a whole body before the application can refuse it.
-        )
+        return serving.create(app, host, port)
     except (OSError, ValueError) as error:
         raise Refused(f"cannot listen on {host}:{port} ({error}); choose another with --port") from None

@@ -12,8 +12,8 @@ from webapp.errors import Refused
 from webapp.operations import archive, tables
 
 _SNAPSHOT = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"}
-# These describe running processes, not data.
-_LEFT_EMPTY = ("connection_leases", "heartbeats")
+# These describe running processes and open pages, not data.
+_LEFT_EMPTY = ("connection_leases", "heartbeats", "submissions")
 
 
 def back_up(path: Path) -> int:

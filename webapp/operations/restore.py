@@ -27,6 +27,7 @@ _WRITTEN_UNUSED = (
     "heartbeats",
     "rate_counts",
     "runs",
+    "submissions",
     "task",
     "secret_fingerprint",
 )

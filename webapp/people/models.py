@@ -1,6 +1,6 @@
 """A person: an attendee, a client or both."""
 
-from sqlalchemy import Text
+from sqlalchemy import Text, text
 from sqlalchemy.orm import Mapped, mapped_column, validates
 
 from webapp.db import Referenced
@@ -19,7 +19,7 @@ class Person(Referenced):
     verified: Mapped[bool] = mapped_column(default=True)
     language: Mapped[str | None]
     timezone: Mapped[str | None]
-    sort_name: Mapped[str] = mapped_column(_BY_CODE, default="", server_default="", index=True)
+    sort_name: Mapped[str] = mapped_column(_BY_CODE, default="", server_default=text("''"), index=True)
 
     @validates("name", "email")
     def _keep_sort_name(self, field: str, value: str | None) -> str | None:

@@ -8,14 +8,26 @@ from flask import Flask
 from webapp import api
 from webapp.config import Config
 from webapp.core import create_core
-from webapp.web import access, client, display, errors, headers, intake, navigation
+from webapp.web import access, client, display, errors, headers, intake, navigation, once
+from webapp.web.resume import keeping
+
+# In this order. Any of them may answer in the view's place.
+_BEFORE_A_VIEW = (
+    intake.limit_size,
+    once.repeat_answer,
+    keeping.keep_if_session_ended,
+    access.guard,
+    intake.check,
+    once.claim,
+)
 
 
 def create_app(config: Config) -> Flask:
     app = create_core(config)
-    # In this order: nobody's upload is read before they are known to be allowed.
-    for part in (client, headers, access, intake, errors, display):
+    for part in (client, headers, access, intake, once, errors, display):
         part.install(app)
+    for step in _BEFORE_A_VIEW:
+        app.before_request(step)
     for feature in iter_modules(__path__):
         if feature.ispkg:
             app.register_blueprint(import_module(f"{__name__}.{feature.name}.views").blueprint)

@@ -86,7 +86,6 @@ def register_sessionless(app: Flask, blueprint: Blueprint) -> None:
 def install(app: Flask) -> None:
     LoginManager(app, add_context_processor=False).user_loader(_load)
     sessionless(app.view_functions["static"])
-    app.before_request(_guard)
     app.jinja_env.globals.update(viewer=viewer, may_open=may_open, can=lambda permission: actor().can(permission))
 
 
@@ -96,7 +95,7 @@ def _load(session_id: str) -> _Session | None:
     return _Session(user) if user and user.active and hmac.compare_digest(user.session_key, key) else None
 
 
-def _guard() -> Response | None:
+def guard() -> Response | None:
     if request.routing_exception:
         raise request.routing_exception
     if not (rule := rule_of(request.endpoint)):

@@ -1,9 +1,10 @@
 """The pages that say what went wrong."""
 
 import logging
+from traceback import walk_tb
 from typing import Any
 
-from flask import Flask, jsonify, make_response, render_template, request
+from flask import Flask, g, jsonify, make_response, render_template, request
 from flask_wtf.csrf import CSRFError
 from sqlalchemy import exc
 from werkzeug import Response
@@ -13,6 +14,7 @@ from webapp.accounts.throttle import TooMany
 from webapp.db import db
 from webapp.errors import Forbidden, Refused
 from webapp.web.display import sentence
+from webapp.web.oversize import MOST_BYTES
 
 log = logging.getLogger(__name__)
 _WORDS = {
@@ -20,11 +22,13 @@ _WORDS = {
     403: ("Not allowed", "You may not open this page."),
     404: ("Not found", "There is no such page. What it showed may have been removed."),
     405: ("Not possible here", "This address does not take that kind of request. Use the button on its page."),
+    409: ("Sent already", "This form was sent before and has no answer yet. Check whether your change was saved."),
     413: ("Too large", "The request is too large."),
     429: ("Too many attempts", "Wait a little, then try again."),
     500: ("Something went wrong", "The fault is in the server's log. Check whether your change was saved."),
     503: ("The database is away", "Postbook cannot reach its database. Try again in a moment."),
 }
+_ABORTING = ("flask.helpers", "werkzeug.exceptions")  # `abort` raises from these.
 _API_WORDS = {
     404: "there is no such call; /api/v1/openapi.json lists them",
     405: "this address does not take that method; the header Allow names those that it does",
@@ -47,12 +51,25 @@ def _log_fault(exc_info: Any) -> None:
 
 
 def _http_error(error: HTTPException) -> Response:
-    message = vars(error).get("description")
+    # Werkzeug words some errors itself. Only those that Postbook raised have a description that is fit to show.
+    message = vars(error).get("description") if _is_ours(error) else None
     if error.code == 413 and not message:
-        message = f"The most that this page takes is {(request.max_content_length or 0) / 2**20:,.3g} MB."
-    response = _page(error.code or 500, message or (None if error.code in _WORDS else error.description))
+        message = _size_limit()
+    response = _page(error.code or 500, message)
     response.headers.extend((name, value) for name, value in error.get_headers() if name != "Content-Type")
     return response
+
+
+def _is_ours(error: HTTPException) -> bool:
+    modules = [frame.f_globals["__name__"] for frame, _ in walk_tb(error.__traceback__)]
+    raisers = [module for module in modules if module not in _ABORTING]
+    return bool(raisers) and raisers[-1].startswith("webapp.")
+
+
+def _size_limit() -> str:
+    if request.mimetype in ("multipart/form-data", "application/x-www-form-urlencoded"):
+        return f"Nothing was changed. The text of a form can be up to {MOST_BYTES // 2**20} MB, beside any file."
+    return f"The most that this page takes is {(request.max_content_length or 0) / 2**20:,.3g} MB."
 
 
 def _expired_form(_error: CSRFError) -> Response:
@@ -79,7 +96,7 @@ def _page(status: int, message: str | None) -> Response:
     title, usual = _WORDS.get(status, _WORDS[400])
     if request.path.startswith("/api/"):
         return make_response(jsonify(error=message or _API_WORDS.get(status, usual)), status)
-    values = {"status": status, "title": title, "message": message or usual}
+    values = {"status": status, "title": title, "message": message or usual, "texts": g.get("typed_texts")}
     try:
         # The full layout reads the database, which may be the very thing that failed.
         return make_response(render_template("error.html", plain=status >= 500, **values), status)

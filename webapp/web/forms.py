@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 from flask import abort, flash, make_response, render_template, request
 from flask_wtf import FlaskForm
@@ -10,26 +10,83 @@ from wtforms import Field, SelectChoice, SelectField, SelectMultipleField, Strin
 from wtforms.widgets import CheckboxInput, TextInput
 
 from webapp import records
-from webapp.db import db
+from webapp.db import Referenced, db
 from webapp.errors import Forbidden, Refused
 from webapp.mail.defaults import LANGUAGES
+from webapp.web import once
 from webapp.web.access import actor
-from webapp.web.display import plural, sentence
+from webapp.web.display import sentence
+from webapp.web.staleness import Shown
+from webapp.words import plural
 
 HANDFUL = 5
 
 
+class _OwnWords:
+    """Stands in for WTForms' translations, so that none of its own messages reaches a page."""
+
+    _BY_WORD = {
+        "integer": "Type a whole number.",
+        "time": "Type a time of day, such as 09:00.",
+        "choice": "This is no longer on offer. Choose again.",
+        "required": "Is required.",
+    }
+
+    def gettext(self, text: str) -> str:
+        if not text.endswith("."):  # WTForms also asks for the label of a field that has none.
+            return text
+        return next((words for word, words in self._BY_WORD.items() if word in text.lower()), "This cannot be used.")
+
+    def ngettext(self, one: str, _many: str, _number: int) -> str:
+        return self.gettext(one)
+
+
 class Form(FlaskForm):
-    """Records check the values, so a form needs few validators. The first two methods only add types."""
+    """Records check the values, so a form needs few validators. Its template draws it with `ui.form`.
+
+    A form that edits something is given the stored values, on a POST too. It then keeps the changes that others have
+    made since the page was opened: see `staleness`.
+    """
+
+    together: ClassVar[tuple[str, ...]] = ()  # Fields that make up one value, so that two users' changes may not fit.
+    has_own_version: ClassVar[bool] = False  # Its view compares versions of the whole instead.
+
+    class Meta:
+        def get_translations(self, _form: Any) -> _OwnWords:
+            return _OwnWords()
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]
 
+    def process(self, formdata: Any = None, obj: Any = None, data: Any = None, *more: Any, **stored: Any) -> None:
+        super().process(None, obj, data, *more, **stored)
+        self.shown = Shown(self if (obj or data or stored) and not self.has_own_version else ())
+        posted = self.meta.wrap_formdata(self, formdata)
+        self.is_posted = posted is not None
+        if self.is_posted:
+            super().process(posted, obj, data, *more, **stored)
+            self.shown.merge(str(posted.get("shown", "")))
+
     def validate_on_submit(self, extra_validators: Any = None) -> bool:
-        return bool(super().validate_on_submit(extra_validators))  # type: ignore[no-untyped-call]
+        """A form that comes back after an ended session is only shown."""
+        if request.method != "POST" or "resumed" in request.form:
+            return False
+        is_valid = self.validate(extra_validators)
+        return not self.shown.mark_clashes(self.together) and is_valid
 
     def values(self, *without: str) -> dict[str, Any]:
-        return {name: value for name, value in self.data.items() if name not in ("csrf_token", *without)}
+        """A browser ends the lines of a text area with CR LF, whatever they ended with before."""
+        values = ((name, value) for name, value in self.data.items() if name not in ("csrf_token", *without))
+        return {name: value.replace("\r\n", "\n") if isinstance(value, str) else value for name, value in values}
+
+    def touched(self) -> dict[str, Any]:
+        """Leaving the rest out keeps what a field cannot show, and what someone else is changing at this moment."""
+        return {name: value for name, value in self.values().items() if self.shown.is_touched(name)}
+
+    def as_record(self, record_type: str, model: type[Referenced], row: Referenced | None) -> dict[str, Any]:
+        if row:
+            return {"type": record_type, "ref": row.ref, **self.touched()}
+        return {"type": record_type, "ref": model.new_ref(), **self.values()}
 
     def refuse(self, refusal: Refused, names: Mapping[str, str] | None = None) -> None:
         """Mark the field that the refusal names. `names` gives the form's field for a record's, where they differ."""
@@ -106,7 +163,7 @@ def confirm_mail(number: int, *, quiet: bool = True) -> None:
     """Past a handful, end the request with a page that states the number and posts the same form again."""
     if number > HANDFUL and request.form.get("mail") != "confirmed":
         db.session.rollback()
-        typed = [pair for pair in request.form.items(multi=True) if pair[0] not in ("mail", "csrf_token")]
+        typed = [pair for pair in request.form.items(multi=True) if pair[0] not in ("mail", "csrf_token", once.FIELD)]
         abort(make_response(render_template("confirm.html", number=number, typed=typed, quiet=quiet)))
 
 

@@ -6,10 +6,11 @@ from flask import Flask, abort, current_app, request
 from flask_wtf import CSRFProtect
 from werkzeug.routing import IntegerConverter, Map
 
-from webapp.web.access import View, rule_of
+from webapp.web.access import View, may_open, rule_of
+from webapp.web.oversize import MOST_BYTES as MOST_BYTES
+from webapp.web.oversize import ShorteningRequest
 
-MOST_BYTES = 2 * 1024 * 1024
-# No view accepts more. Well past the limit of a document, so that one too large does not take its form with it.
+# No view accepts more. It is well past the limit of a document, which `oversize` relies on.
 LARGEST_REQUEST = 64 * 1024 * 1024
 LARGEST_ID = 2**31 - 1
 _csrf = CSRFProtect()
@@ -28,7 +29,7 @@ class _BigId(_Id):
 
 
 def accepts(most_bytes: int) -> Callable[[View], View]:
-    """Raises the size limit for one view."""
+    """Raises the size limit for one view. Leave MOST_BYTES of room above the largest file that the view takes."""
 
     def mark(view: View) -> View:
         vars(view)["most_bytes"] = most_bytes
@@ -56,12 +57,16 @@ def install(app: Flask) -> None:
     )
     app.url_map.converters.update(int=_Id, bigint=_BigId)
     _csrf.init_app(app)
-    app.before_request(_check)
+    app.request_class = ShorteningRequest
 
 
-def _check() -> None:
-    view = current_app.view_functions[request.endpoint or ""]
-    request.max_content_length = getattr(view, "most_bytes", MOST_BYTES)
+def limit_size() -> None:
+    """Nobody's upload is stored before they are known to be allowed."""
+    most_bytes = getattr(current_app.view_functions.get(request.endpoint or ""), "most_bytes", None)
+    request.max_content_length = most_bytes if most_bytes and may_open(request.endpoint or "") else MOST_BYTES
+
+
+def check() -> None:
     if "\0" in request.path:
         abort(404)
     given = [request.args]

@@ -27,7 +27,7 @@ def index() -> ResponseReturnValue:
         with form.catching():
             # Lent for this one record, whose fields the form fixes.
             allowed = replace(actor(), permissions=frozenset({"users"}))
-            record = {"type": "user", "ref": user.ref, **form.values()}
+            record = {"type": "user", "ref": user.ref, **form.touched()}
             announce(records.apply(records.numbered(record), allowed, in_page=True), "Saved.")
             return redirect(url_for(".index"))
     return render_template("account/index.html", form=form)

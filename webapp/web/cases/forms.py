@@ -6,7 +6,16 @@ from typing import Any
 
 from flask_wtf.file import FileField, FileRequired
 from sqlalchemy import func, select
-from wtforms import BooleanField, HiddenField, RadioField, SelectChoice, SelectField, StringField, TextAreaField
+from wtforms import (
+    BooleanField,
+    EmailField,
+    HiddenField,
+    RadioField,
+    SelectChoice,
+    SelectField,
+    StringField,
+    TextAreaField,
+)
 
 from webapp.accounts.models import User
 from webapp.cases import statuses
@@ -16,8 +25,8 @@ from webapp.db.search import contains
 from webapp.people.models import Person
 from webapp.web.cases.documents import uploaded
 from webapp.web.display import alphabetical, site
-from webapp.web.editing import RecordForm
 from webapp.web.forms import CheckboxesField, Form
+from webapp.web.people.matching import described
 
 _MOST_MATCHES = 10
 
@@ -33,6 +42,8 @@ class TextField(TextAreaField):
 
 
 class Creating(Form):
+    """For the client's page, whose uploads must not be read before its view has checked the link, as `once` would."""
+
     once = HiddenField(default=lambda: secrets.token_hex(8))
 
     def new(self, record_type: str, **values: Any) -> dict[str, Any]:
@@ -51,16 +62,16 @@ class StatusForm(Form):
         self.status.choices = [SelectChoice(name, name) for name in statuses.listed(site().settings).values()]
 
 
-class CaseForm(RecordForm):
+class CaseForm(Form):
     title = StringField("Title", description="The client sees it.")
     due = StringField("Due date", render_kw={"type": "date"})
     client = RadioField("Client", default="", validate_choice=False)
     find = StringField("Find a person", description="By name, address or ref.")
-    contact_email = StringField("Contact email", description="Used when no active person is linked.")
+    contact_email = EmailField("Contact email", description="Used when no active person is linked.")
     staff = CheckboxesField("Assigned staff", description="With nobody active assigned, all admins are told.")
 
-    def typed(self) -> dict[str, Any]:
-        return {name: value for name, value in super().typed().items() if name != "find"}
+    def values(self, *without: str) -> dict[str, Any]:
+        return super().values("find", *without)
 
     def offer(self, case: Case | None) -> None:
         assigned = case.staff if case else set()
@@ -72,7 +83,7 @@ class CaseForm(RecordForm):
         found = self._matches()
         people = dict.fromkeys(filter(None, [case.client if case else None, self.person(), *found]))
         self.client.choices = [
-            *(SelectChoice(one.ref, _described(one)) for one in people),
+            *(SelectChoice(one.ref, described(one)) for one in people),
             SelectChoice("", "No linked person"),
         ]
 
@@ -102,9 +113,9 @@ class NewCaseForm(CaseForm, StatusForm):
     pass
 
 
-class ItemForm(Creating):
+class ItemForm(Form):
     def fields(self) -> dict[str, Any]:
-        return self.values("once")
+        return self.values()
 
 
 class MessageForm(ItemForm):
@@ -140,10 +151,6 @@ ITEM_FORMS: dict[str, type[ItemForm]] = {
 
 def _is(text: str) -> Any:
     return (Person.ref == text) | (Person.email == text) | (Person.name == text)
-
-
-def _described(person: Person) -> str:
-    return f"{person.label} ({person.email or 'no address'}{'' if person.active else ', inactive'})"
 
 
 def _outcome(text: str, matches: int) -> str:

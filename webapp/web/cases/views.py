@@ -5,7 +5,6 @@ from typing import Any
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
-from werkzeug.exceptions import RequestEntityTooLarge
 
 from webapp import clock
 from webapp.cases import digest, rules, statuses, timeline
@@ -45,7 +44,7 @@ def index() -> str:
 def new() -> ResponseReturnValue:
     form = NewCaseForm(status=statuses.first(site().settings), client=request.args.get("client", ""))
     if _ready(form, None):
-        record = form.record("case", Case, None)
+        record = form.as_record("case", Case, None)
         if save(form, record, done="The case is created."):
             return _back_to(db.session.scalars(select(Case).where(Case.ref == record["ref"])).one())
     told = foresight.who(rules.CREATED, form.as_typed())
@@ -58,7 +57,7 @@ def edit(case_id: int) -> ResponseReturnValue:
     case = db.get_or_404(Case, case_id)
     stored = {"title": case.title, "due": case.due, "contact_email": case.contact_email}
     form = CaseForm(**stored, client=case.client.ref if case.client else "", staff=[user.ref for user in case.staff])
-    if _ready(form, case) and save(form, form.record("case", Case, case)):
+    if _ready(form, case) and save(form, form.as_record("case", Case, case)):
         return _back_to(case)
     return render_template("cases/edit.html", form=form, case=case, told=foresight.who(rules.UPDATED, form.as_typed()))
 
@@ -73,8 +72,9 @@ def show(case_id: int) -> str:
 @blueprint.post("/<int:case_id>/status")
 @needs("cases")
 def set_status(case_id: int) -> ResponseReturnValue:
-    case, form = db.get_or_404(Case, case_id), StatusForm()
-    if form.validate_on_submit() and save(form, {"type": "case", "ref": case.ref, **form.values()}):
+    case = db.get_or_404(Case, case_id)
+    form = StatusForm(status=case.status)
+    if form.validate_on_submit() and save(form, {"type": "case", "ref": case.ref, **form.touched()}):
         return _back_to(case)
     return _page(case, "message", status_form=form)
 
@@ -85,7 +85,7 @@ def set_status(case_id: int) -> ResponseReturnValue:
 def add(case_id: int, item_type: str) -> ResponseReturnValue:
     case, form = db.get_or_404(Case, case_id), ITEM_FORMS[item_type]()
     if form.validate_on_submit():
-        record = form.new(item_type, case=case.ref, **form.fields())
+        record = {"type": item_type, "ref": ITEMS[item_type].new_ref(), "case": case.ref, **form.fields()}
         if save(form, record, done=f"The {item_type} is added.", names={"name": "content"}):
             return _back_to(case)
     return _page(case, item_type, form=form)
@@ -124,12 +124,6 @@ def download(case_id: int, document_id: int) -> ResponseReturnValue:
 def digest_ties(mail: Notification) -> tuple[Notification | None, list[tuple[Notification, str]]]:
     carried = [(one, rules.TABLE[one.kind].label) for one in digest.carried_by(mail)]
     return digest.carriers([mail.id]).get(mail.id), carried
-
-
-@blueprint.errorhandler(RequestEntityTooLarge)
-def too_large(_error: RequestEntityTooLarge) -> ResponseReturnValue:
-    message = "Nothing was saved. A document can be up to 20 MB, and a text up to 100,000 characters."
-    return render_template("error.html", status=413, title="Too large", message=message), 413
 
 
 def _ready(form: CaseForm, case: Case | None) -> bool:

@@ -9,14 +9,13 @@ from webapp.db import db
 from webapp.db.search import contains
 from webapp.events.models import Definition
 from webapp.web.access import needs
-from webapp.web.editing import RecordForm
 from webapp.web.events.overview import by_lead_time
-from webapp.web.forms import save
+from webapp.web.forms import Form, save
 
 blueprint = Blueprint("definitions", __name__, url_prefix="/reminders")
 
 
-class DefinitionForm(RecordForm):
+class DefinitionForm(Form):
     name = StringField("Name")
     amount = StringField("How long before the start")
     unit = SelectField("Unit", choices=[SelectChoice(unit) for unit in ("days", "hours", "minutes")], default="days")
@@ -36,6 +35,6 @@ def index() -> ResponseReturnValue:
 def edit(definition_id: int | None = None) -> ResponseReturnValue:
     definition = None if definition_id is None else db.get_or_404(Definition, definition_id)
     form = DefinitionForm(obj=definition)
-    if form.validate_on_submit() and save(form, form.record("definition", Definition, definition)):
+    if form.validate_on_submit() and save(form, form.as_record("definition", Definition, definition)):
         return redirect(url_for(".index"))
     return render_template("definitions/edit.html", form=form, definition=definition)

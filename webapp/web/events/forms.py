@@ -13,14 +13,15 @@ from webapp.events.messages import EventMessage
 from webapp.events.models import Event, Venue
 from webapp.events.reminders import all_definitions
 from webapp.web.display import alphabetical, site
-from webapp.web.editing import RecordForm
 from webapp.web.events import moments
 from webapp.web.events.moments import ClockField, DayField, OffsetField
 from webapp.web.events.overview import by_lead_time
-from webapp.web.forms import CheckboxesField, ZoneField
+from webapp.web.forms import CheckboxesField, Form, ZoneField
 
 
-class EventForm(RecordForm):
+class EventForm(Form):
+    together = ("start_date", "start_time", "start_offset", "end_date", "end_time", "end_offset", "timezone")
+
     title = StringField("Title")
     start_date = DayField("Date", description="Empty if it has no date yet.")
     start_time = ClockField("Start time", description="Empty for an all-day event.")
@@ -52,7 +53,7 @@ class EventForm(RecordForm):
         self.end_offset.offer(self._last_day(), self.end_time.data, self.zone)
 
     def event_record(self) -> dict[str, Any]:
-        record = self.record("event", Event, self.event)
+        record = self.as_record("event", Event, self.event)
         touched = {name for name in record if name.startswith(("start_", "end_"))}
         record = {name: value for name, value in record.items() if name not in touched}
         if any(name.startswith("start_") for name in touched):
@@ -83,7 +84,7 @@ def _shown(event: Event | None) -> dict[str, Any]:
     return shown
 
 
-class MessageForm(RecordForm):
+class MessageForm(Form):
     subject = StringField("Subject")
     text = TextAreaField("Text")
     attachment = FileField("Attachment")
@@ -97,8 +98,8 @@ class MessageForm(RecordForm):
         self.send_offset.offer(self.send_date.data, self.send_time.data, event.zone)
 
     def message_record(self) -> dict[str, Any]:
-        typed = self.typed()
-        record = {"type": "event_message", "ref": self.new_ref(EventMessage), "event": self.event.ref}
+        typed = self.values()
+        record = {"type": "event_message", "ref": EventMessage.new_ref(), "event": self.event.ref}
         record |= {"audience": self.audience, "subject": typed["subject"], "text": typed["text"]}
         if (file := request.files.get("attachment")) and file.filename:
             record |= {"attachment_name": file.filename, "attachment": b64encode(file.read()).decode()}

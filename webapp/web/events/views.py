@@ -11,6 +11,7 @@ from webapp import clock, records
 from webapp.audit import AuditEntry
 from webapp.db import db
 from webapp.db.search import contains
+from webapp.errors import Refused
 from webapp.events import letters
 from webapp.events.messages import MOST_BYTES_IN_ALL, MOST_FILE_BYTES, EventMessage
 from webapp.events.models import Booking, Event, Registration, event_key
@@ -25,7 +26,7 @@ from webapp.web.events.overview import Overview, bookings
 from webapp.web.forms import announce, save
 from webapp.web.intake import accepts
 from webapp.web.paging import paginate
-from webapp.web.registrations.forms import NewRegistrationForm
+from webapp.web.registrations.forms import NewRegistrationForm, StatusForm
 
 blueprint = Blueprint("events", __name__, url_prefix="/events")
 _UNDATED = datetime(3000, 1, 1, tzinfo=UTC)  # After every start that an event may have.
@@ -69,6 +70,7 @@ def show(event_id: int) -> ResponseReturnValue:
         registrations=registrations,
         blocked=blocks.find(each.person.email for each in registrations if each.person.email),
         form=NewRegistrationForm(),
+        status_forms={each.id: StatusForm(formdata=None, obj=each) for each in registrations},
         mail=db.session.scalars(mail.order_by(Notification.id.desc()).limit(10)).all(),
         log=paginate(log, AuditEntry.id, per_page=10, arg="log"),
     )
@@ -92,7 +94,7 @@ def edit(event_id: int | None = None) -> ResponseReturnValue:
 
 @blueprint.route("/<int:event_id>/write", methods=["GET", "POST"])
 @needs("events")
-@accepts(10 * MOST_FILE_BYTES)  # So that a file somewhat too large is refused in the form, which keeps the text.
+@accepts(10 * MOST_FILE_BYTES)
 def write(event_id: int) -> ResponseReturnValue:
     event = db.get_or_404(Event, event_id)
     form = MessageForm(event, Booking.WAITING if request.args.get("to") == Booking.WAITING else Booking.CONFIRMED)
@@ -100,8 +102,11 @@ def write(event_id: int) -> ResponseReturnValue:
         # The form's own button states the number of mails, since a second page could not carry the file.
         with form.catching({"send_at": "send_time", "attachment_name": "attachment"}):
             record = form.message_record()
-            report = records.apply(records.numbered(record), actor(), in_page=True)
-            announce(report, "The message is planned." if record["send_at"] else "The message is saved.")
+            with records.changing(actor(), in_page=True) as change:
+                records.apply_to(change, records.numbered(record))
+                if not (record["send_at"] or change.report.mails):
+                    raise Refused("nobody on this list can be emailed now, so nothing was sent")
+            announce(change.report, "The message is planned." if record["send_at"] else "The message is saved.")
             return redirect(url_for(".show", event_id=event.id))
     counts = bookings([event.id])[event.id]
     most_bytes = min(MOST_FILE_BYTES, MOST_BYTES_IN_ALL // max(1, counts[form.audience]))

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from tempfile import TemporaryFile
 
-from flask import Response, abort, render_template, request, send_file
+from flask import Response, abort, flash, redirect, render_template, request, send_file
 from flask.typing import ResponseReturnValue
 
 from webapp import clock
@@ -14,7 +14,7 @@ from webapp.evidence import bundle as bundling
 from webapp.evidence import bundle_format, filters, signing, visibility
 from webapp.evidence.why_stuck import count_up_to_limit
 from webapp.web.access import actor, needs
-from webapp.web.display import viewer_zone
+from webapp.web.display import url_with, viewer_zone
 from webapp.web.history.naming import named
 
 _SIZES = (bundle_format.MOST_MAILS, 500, 100)
@@ -27,20 +27,29 @@ def bundle() -> ResponseReturnValue:
     if about and not re.fullmatch(r"(person|event|case):[1-9][0-9]{0,9}", about):
         abort(400, "A bundle is about a person, an event or a case, such as about=event:4.")
     subject = named(about) if about else None
+    counted = {"from": "", "until": "", "size": str(_SIZES[0])} | request.args.to_dict()
+    chosen = {name: request.form.get(name, counted[name]) for name in ("from", "until", "size")}
+    if "count" in request.form:
+        return redirect(url_with(**chosen))
+    if "part" in request.form and not chosen.items() <= counted.items():
+        flash("The parts are counted again for your choices. Nothing was downloaded yet.", "info")
+        return redirect(url_with(**chosen))
+    dates = {name: chosen[name] for name in ("from", "until")}
     try:
         if subject:
-            period = filters.parse({name: request.args.get(name, "") for name in ("from", "until")}, viewer_zone())
+            period = filters.parse(dates, viewer_zone())
             order = bundling.Order(about, subject.label, actor(), viewer_zone(), period.since, period.before)
         if order and request.method == "POST":
             return _download(_chosen_part(order))
     except Refused as error:
         refusal = str(error)
-    size = next((one for one in _SIZES if str(one) == request.args.get("size")), _SIZES[0])
+    size = next((one for one in _SIZES if str(one) == chosen["size"]), _SIZES[0])
     parts = order.parts(size) if order else []
     page = render_template(
         "evidence/bundle.html",
         subject=subject,
         refusal=refusal,
+        period=dates,
         parts=parts,
         size=size,
         sizes=_SIZES,

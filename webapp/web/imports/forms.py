@@ -64,6 +64,8 @@ class UploadForm(Form):
 
 
 class OptionsForm(Form):
+    has_own_version = True
+
     step = IntegerField(widget=HiddenInput(), validators=[InputRequired(), NumberRange(0, LARGEST_ID - 1)])
     event = StringField("Event for everyone")
     date_order = SelectField("03/05 means", choices=_choices(_DATE_ORDERS), default="")

@@ -59,7 +59,7 @@ def show(person_id: int) -> ResponseReturnValue:
 def edit(person_id: int | None = None) -> ResponseReturnValue:
     person = None if person_id is None else db.get_or_404(Person, person_id)
     form = PersonForm(person)
-    if form.validate_on_submit() and save(form, record := form.record("person", Person, person)):
+    if form.validate_on_submit() and save(form, record := form.as_record("person", Person, person)):
         saved = db.session.scalar(select(Person.id).where(Person.ref == record["ref"]))
         return redirect(url_for(".show", person_id=saved))
     return render_template("people/edit.html", form=form, person=person)
@@ -69,7 +69,7 @@ def edit(person_id: int | None = None) -> ResponseReturnValue:
 @_manages_people
 def notice(person_id: int) -> ResponseReturnValue:
     person, form = db.get_or_404(Person, person_id), NoticeForm()
-    if form.validate_on_submit() and save(form, form.record("notice", Notice, None) | {"person": person.ref}):
+    if form.validate_on_submit() and save(form, form.as_record("notice", Notice, None) | {"person": person.ref}):
         return redirect(url_for(".show", person_id=person.id))
     return render_template("people/notice.html", form=form, person=person)
 

@@ -31,7 +31,7 @@ def settings_page(
     for section in sections:
         posted = request.form.get("section") == section.key
         forms.append(form := section(formdata=request.form if posted else None, obj=chosen))
-        if posted and form.validate_on_submit() and save(form, {"type": "settings", **form.values()}):
+        if posted and form.validate_on_submit() and save(form, {"type": "settings", **form.touched()}):
             return redirect(url_for(request.endpoint or "", _anchor="content"))
     tabs = [(label, url_for(endpoint)) for endpoint, label in PAGES.items() if may_open(endpoint)]
     return render_template(template, forms=forms, tabs=tabs, **values)

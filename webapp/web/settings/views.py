@@ -32,8 +32,9 @@ def index() -> ResponseReturnValue:
 @needs("settings")
 def test_mail() -> ResponseReturnValue:
     form = TestMailForm()
-    with form.catching():
-        return redirect(url_for(".index", test=trial.send(form.to.data or "")))
+    if form.validate_on_submit():
+        with form.catching():
+            return redirect(url_for(".index", test=trial.send(form.to.data or "")))
     return _page(form)
 
 

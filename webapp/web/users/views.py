@@ -44,7 +44,7 @@ def new() -> ResponseReturnValue:
 def edit(id: int) -> ResponseReturnValue:
     user = db.get_or_404(User, id)
     form = EditUserForm(obj=user)
-    if form.validate_on_submit() and save(form, {"type": "user", "ref": user.ref, **form.values()}):
+    if form.validate_on_submit() and save(form, {"type": "user", "ref": user.ref, **form.touched()}):
         if user.id == actor().user_id:
             start_session(user)  # A new address has ended the user's sessions, but need not end this one.
             return redirect(url_for(".index" if actor().can("users") else "start"))

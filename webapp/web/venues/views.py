@@ -9,14 +9,13 @@ from webapp.db import db
 from webapp.db.search import contains
 from webapp.events.models import Venue
 from webapp.web.access import needs
-from webapp.web.editing import RecordForm
-from webapp.web.forms import ZoneField, save
+from webapp.web.forms import Form, ZoneField, save
 from webapp.web.paging import paginate_by_name
 
 blueprint = Blueprint("venues", __name__, url_prefix="/venues")
 
 
-class VenueForm(RecordForm):
+class VenueForm(Form):
     name = StringField("Name")
     address = StringField("Address")
     timezone = ZoneField("Time zone", description="For its events that have no zone of their own. Empty: the site's.")
@@ -35,6 +34,6 @@ def index() -> ResponseReturnValue:
 def edit(venue_id: int | None = None) -> ResponseReturnValue:
     venue = None if venue_id is None else db.get_or_404(Venue, venue_id)
     form = VenueForm(obj=venue)
-    if form.validate_on_submit() and save(form, form.record("venue", Venue, venue)):
+    if form.validate_on_submit() and save(form, form.as_record("venue", Venue, venue)):
         return redirect(url_for(".index"))
     return render_template("venues/edit.html", form=form, venue=venue)

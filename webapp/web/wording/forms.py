@@ -8,6 +8,8 @@ from webapp.web.forms import Form
 
 
 class SeenForm(Form):
+    has_own_version = True
+
     seen = IntegerField(widget=HiddenInput(), default=-1)  # The version in force when the page was opened.
 
     @property

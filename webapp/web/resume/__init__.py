@@ -1,0 +1,1 @@
+"""Getting back what was typed into a form whose session had ended."""
