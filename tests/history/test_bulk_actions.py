@@ -19,7 +19,7 @@ def test_retry_takes_what_was_counted_and_does_it_once(office, sign_in):
     office.drain()  # The second now fails too, though it is older than the count.
     assert "1 mail was queued for a retry" in client.submit(question, button="Retry 1 mail").visible_text
     office.drain()
-    assert "done already" in client.submit(question, button="Retry 1 mail").visible_text
+    assert "done already" in client.submit(question, {"submission": False}, button="Retry 1 mail").visible_text
     office.drain()
     assert [len(outcomes(office.only(to=f"tempfail{n}@example.org"))) for n in (1, 2)] == [2, 1]
     audited = db.session.scalars(select(AuditEntry.detail).where(AuditEntry.action == "bulk retry")).all()

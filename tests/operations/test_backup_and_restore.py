@@ -34,7 +34,7 @@ SAMPLES = {
     date: date(2027, 1, 2),
     time: time(9, 30),
 }
-CHANGED_BY_RESTORE = ("gate", "audit_entries", "heartbeats", "connection_leases")
+CHANGED_BY_RESTORE = ("gate", "audit_entries", "heartbeats", "connection_leases", "submissions")
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -95,7 +95,7 @@ def test_every_row_comes_back_in_either_database(office, backup, new):
         name for name in before if name in CHANGED_BY_RESTORE
     ]
     assert set(before["audit_entries"]) < set(after["audit_entries"])
-    assert after["heartbeats"] == after["connection_leases"] == []
+    assert after["heartbeats"] == after["connection_leases"] == after["submissions"] == []
     assert file.stat().st_mode & 0o077 == 0
 
 

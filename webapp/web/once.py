@@ -95,12 +95,12 @@ def _first_answer(submission: Submission) -> Response | None:
 
 
 def _remember(response: Response) -> Response:
-    """A request that did nothing is forgotten, so that it can be tried again. So is a download."""
+    """A request that committed nothing is forgotten, so that it can be tried again. So is a download."""
     if (before := g.pop("session_before", None)) is None:
         return response
     if "browser" in before:
         session.setdefault("browser", before["browser"])  # Signing in or out empties the session.
-    acted = response.status_code < 400 and (response.location or db.session.info["committed"])
+    acted = response.status_code < 400 and db.session.info["committed"]
     try:
         db.session.rollback()
         if acted and not response.is_streamed:

@@ -85,6 +85,6 @@ def _deed(field: Field, value: str) -> str:
     if isinstance(field, BooleanField):
         return "ticked this" if value else "unticked this"
     if isinstance(field, SelectField):
-        value = next((option.label.text for option in field if option.data == value), value)
+        value = next((str(option.label.text) for option in field if option.data == value), value)
     quote = value if len(value) <= _LONGEST_QUOTE else f"{value[:_LONGEST_QUOTE]}…"
     return f"changed this to “{quote}”" if value else "emptied this"
