@@ -33,17 +33,31 @@ class Site:
         return self.settings.smtp_email or self.settings.company_email or self.config.mail_from
 
     @cached_property
-    def url(self) -> str | None:
+    def address(self) -> str | None:
+        """Where the site is, even if only a browser on this machine can open it."""
         return self.config.base_url or self.settings.site_url or self.config.own_url
+
+    @cached_property
+    def url(self) -> str | None:
+        """What links in mail start with. An address that their recipients could not open counts as unknown."""
+        server = self.config.mail_server
+        mail_leaves = server is not None and not is_loopback(server.host)
+        return None if mail_leaves and _is_local(self.address or "") else self.address
 
     @property
     def link_warning(self) -> str | None:
-        """Mail still goes, since its news matters more than its links."""
-        server = self.config.mail_server
-        if server and not is_loopback(server.host) and is_loopback(urlsplit(self.url or "").hostname or ""):
-            mend = "Change BASE_URL" if self.config.base_url else "Set the site address in Settings"
-            return f"Links in mail lead to {self.url}, which opens only on this machine. {mend}."
-        return None
+        if self.url or not self.address:
+            return None
+        mend = "Change BASE_URL" if self.config.base_url else "Set the site address in Settings"
+        return (
+            f"{self.address} opens only on this machine, so mail has no links to it. Mail about events goes without "
+            f"them; invitations, password resets and mail to clients wait. {mend}."
+        )
+
+
+def _is_local(url: str) -> bool:
+    host = (urlsplit(url).hostname or "").removesuffix(".")
+    return is_loopback(host) or host.endswith(".localhost") or host in ("0.0.0.0", "::")
 
 
 _READ = select(SettingsRow.__table__.c.document)
