@@ -8,9 +8,8 @@ from webapp.mail.calendar import calendar_entry
 from webapp.mail.message import Mailbox
 
 ZOE = Mailbox("Zoë", "zoe@example.org")
+UID = "7@example.org"
 ENTRY = {
-    "uid": "7@example.org",
-    "sequence": 0,
     "stamp": datetime(2027, 1, 2, 3, 4, 5, 6, tzinfo=UTC),
     "title": "Töpfern; Teil 1, 2",
     "start": datetime(2027, 5, 3, 14, tzinfo=ZoneInfo("Europe/Berlin")),
@@ -23,8 +22,8 @@ ENTRY = {
 }
 
 
-def entry(attendee=ZOE, **changes):
-    attachment = calendar_entry(**ENTRY | changes)(attendee)
+def entry(attendee=ZOE, sequence=0, **changes):
+    attachment = calendar_entry(**ENTRY | changes)(attendee, UID, sequence)
     assert all(len(line) <= 75 and line.decode() for line in attachment.data.splitlines())
     calendar = Calendar.from_ical(attachment.data)
     assert attachment.content_type.endswith(f"method={calendar['METHOD']}")
@@ -36,14 +35,19 @@ def entry(attendee=ZOE, **changes):
 def test_entry_is_in_utc_and_asks_for_no_reply():
     method, event = entry()
     assert (method, event["SEQUENCE"], event["SUMMARY"]) == ("REQUEST", 0, ENTRY["title"])
-    assert event["DESCRIPTION"] == "One\nTwo"
+    assert event["DESCRIPTION"] == "https://example.org/join\n\nOne\nTwo"
     assert (event["DTSTART"].to_ical(), event["DTSTAMP"].to_ical()) == (b"20270503T120000Z", b"20270102T030405Z")
     assert dict(event["ATTENDEE"].params) == {"CN": "Zoë", "PARTSTAT": "ACCEPTED", "RSVP": "FALSE"}
 
 
 def test_cancellation_names_the_same_entry():
     method, event = entry(status="cancelled", sequence=2)
-    assert (method, event["STATUS"], event["UID"], event["SEQUENCE"]) == ("CANCEL", "CANCELLED", ENTRY["uid"], 2)
+    assert (method, event["STATUS"], event["UID"], event["SEQUENCE"]) == ("CANCEL", "CANCELLED", UID, 2)
+
+
+def test_uninviting_one_attendee_gives_no_status():
+    method, event = entry(status="uninvited")
+    assert (method, "STATUS" in event, event["ATTENDEE"]) == ("CANCEL", False, "mailto:zoe@example.org")
 
 
 @pytest.mark.parametrize(("last", "after"), [(None, 4), (date(2027, 5, 5), 6)])

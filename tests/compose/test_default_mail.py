@@ -8,7 +8,7 @@ EVENT |= {"description": "Bring an apron"}
 JOINABLE = EVENT | {"join_link": "https://example.org/join"}
 NOTE = {"subject": "Parking", "text": "Use the yard"}
 LINK = {"link": "https://example.org/in", "valid_hours": 48}
-CHANGE = {"old_when": "2 May", "old_venue": "Barn", "reinstated": True, "waiting": True}
+CHANGE = {"old_when": "2 May", "old_venue": "Barn", "link_changed": True, "reinstated": True, "waiting": True}
 KINDS = {
     "event.reminder": (JOINABLE, "title when your_time venue address description join_link"),
     "event.changed": (JOINABLE | CHANGE, "title when venue old_when old_venue"),

@@ -1,9 +1,13 @@
 from datetime import UTC, date, datetime
 
+import pytest
 from icalendar import Calendar
+from sqlalchemy import update
 
-from tests.support.records import booking, edit, event, registration
+from tests.support.records import booking, edit, event, person, registration
 from tests.support.reminders import run
+from webapp.db import db
+from webapp.events.models import Event, Registration
 
 
 def calendars(office):
@@ -14,6 +18,22 @@ def calendars(office):
 
 def entries(office):
     return [calendar.walk("VEVENT")[0] for calendar in calendars(office)]
+
+
+def held(office):
+    """The days in a calendar that has taken every entry. Each must be newer than the one that it replaces."""
+    latest = {}
+    for calendar in calendars(office):
+        (entry,) = calendar.walk("VEVENT")
+        assert entry["SEQUENCE"] > latest.get(entry["UID"], (-1,))[0]
+        latest[entry["UID"]] = entry["SEQUENCE"], calendar["METHOD"], entry["DTSTART"].dt.day
+    return [day for _, method, day in latest.values() if method == "REQUEST"]
+
+
+def step(office, *records):
+    office.apply(*records)
+    assert run(office)
+    return held(office)
 
 
 def test_one_entry_is_updated_through_a_bookings_life(office):
@@ -48,3 +68,51 @@ def test_an_all_day_entry_covers_its_days_in_any_zone(office):
     run(office)
     (entry,) = entries(office)
     assert (entry["DTSTART"].dt, entry["DTEND"].dt) == (date(2027, 5, 3), date(2027, 5, 5))
+
+
+def test_an_entry_is_withdrawn_with_the_date_and_comes_back_with_a_new_one(office):
+    assert step(office, *booking(reminders=[])) == [3]
+    assert step(office, edit("event", "workshop", start=None)) == []
+    assert entries(office)[-1]["STATUS"] == "CANCELLED"
+    step(office, person("ann"), registration("ann"))
+    assert len(entries(office)) == 2
+    assert step(office, edit("event", "workshop", start="2027-05-09")) == [9, 9]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        registration(status="cancelled"),
+        edit("event", "workshop", cancelled=True),
+        edit("event_message", "note", event="workshop", subject="Note", text="Hello."),
+    ],
+)
+def test_any_mail_withdraws_the_entry_of_a_date_that_was_removed_quietly(office, record):
+    step(office, *booking(reminders=[]))
+    office.apply(edit("event", "workshop", start=None), notify=False)
+    assert step(office, record) == []
+
+
+def test_two_people_at_one_address_have_an_entry_each(office):
+    assert step(office, *booking(reminders=[]), person("max", email="Zoe@example.org"), registration("max")) == [3, 3]
+    assert step(office, registration("max", status="cancelled")) == [3]
+    assert "STATUS" not in entries(office)[-1]
+
+
+def test_an_entry_under_the_events_uid_stays_while_anyone_at_the_address_has_a_place(office):
+    office.apply(*booking(reminders=[]), person("max", email="Zoe@example.org"), registration("max"), notify=False)
+    db.session.execute(update(Registration).values(own_uid=False))
+    db.session.commit()
+    office.apply(registration("max", status="waiting"), notify=False)
+    assert step(office, registration("max", status="confirmed")) == [3]
+    assert step(office, registration("max", status="cancelled")) == [3]
+    assert step(office, edit("event", "workshop", start="2027-05-04T14:00")) == [4]
+    assert step(office, registration(status="cancelled")) == []
+    assert {entry["UID"] for entry in entries(office)} == {office.get(Event, "workshop").uid}
+
+
+def test_the_link_is_in_the_description_of_those_who_have_a_place(office):
+    link = "https://meet.example.org/a"
+    step(office, *booking(join_link=link, description="Bring tea."))
+    step(office, person("ann"), registration("ann", status="waiting"))
+    assert [entry["DESCRIPTION"] for entry in entries(office)] == [f"{link}\n\nBring tea.", "Bring tea."]

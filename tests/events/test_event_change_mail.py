@@ -124,7 +124,7 @@ def test_a_cancelled_event_is_silent_until_it_is_reinstated(booked):
     [
         (change(venue="barn"), change(venue="hall"), "no longer true"),
         (change(venue="barn"), change(cancelled=True), "event cancelled"),
-        (change(venue="barn"), change(start="2027-03-01T10:00"), "event started"),
+        (change(venue="barn"), change(start="2027-03-01T10:00"), "event over"),
         (change(venue="barn"), registration("flaky", status="cancelled"), "registration cancelled"),
         (change(venue="barn"), edit("person", "flaky", active=False), "person inactive"),
         (change(cancelled=True), change(cancelled=False), "no longer true"),

@@ -92,6 +92,7 @@ def test_not_registered(office):
         ([person(), event(), registration(status="waiting")], registration(status="confirmed"), "place was confirmed"),
         (booking(start="2027-08-01T14:00"), event(), "when the event was last changed"),
         ([person(verified=False), *booking()], person(verified=True), "none was on the list for it then"),
+        (booking(reminders_on=False), event(reminders_on=True, join_link="https://example.org/a"), "for it then"),
     ],
 )
 def test_the_time_had_passed(office, first, then, words):

@@ -1,11 +1,12 @@
 import pytest
 from sqlalchemy import select
 
+from tests.operations.reports import bounce
 from tests.support.outbox import SEVEN_DAYS_BEFORE
-from tests.support.records import booking, crowd, event, person, registration
+from tests.support.records import booking, crowd, edit, event, person, registration
 from webapp.db import db
 from webapp.events.models import Event, Registration
-from webapp.outbox import blocks
+from webapp.outbox import actions, blocks, bounces
 from webapp.people.models import Person
 
 
@@ -21,7 +22,38 @@ def test_each_reminder_shows_what_is_planned_and_what_went(office, sign_in):
     office.apply(*booking(), person("reject"), registration("reject"), notify=False)
     office.move_to(SEVEN_DAYS_BEFORE)
     office.tick()
-    assert reminders(sign_in().visit(url(office))) == ["1 sent 1 failed", "2 scheduled", "2 scheduled"]
+    assert reminders(sign_in().visit(url(office))) == ["1 sent 1 failed", *["1 scheduled 1 will be skipped"] * 2]
+
+
+def test_the_counts_are_for_the_present_start(office, sign_in):
+    office.apply(*booking(reminders=["7d"]), person("ann", email=None), registration("ann"), notify=False)
+    office.move_to(SEVEN_DAYS_BEFORE)
+    office.tick()
+    client = sign_in()
+    assert reminders(client.visit(url(office)))[0] == "1 sent 1 skipped"
+    office.apply(event(start="2027-06-03T14:00"))
+    assert reminders(client.visit(url(office)))[0] == "1 scheduled 1 will be skipped"
+
+
+def test_a_bounced_reminder_counts_as_sent_only_once_a_resend_is_accepted(office, sign_in):
+    office.apply(*booking(reminders=["7d"]), notify=False)
+    office.move_to(SEVEN_DAYS_BEFORE)
+    office.tick()
+    bounces.accept(bounce(office.only()["message_id"], reply="552 5.2.2 Mailbox full"))
+    client = sign_in()
+    page = client.visit(url(office))
+    assert reminders(page)[0] == "1 bounced"
+    assert "zoe@example.org" in client.visit(page.soup.select_one("#reminders td a")["href"]).visible_text
+    actions.resend(office.row(), "Ines")
+    db.session.commit()
+    office.tick()
+    assert reminders(client.visit(url(office)))[0] == "1 sent"
+
+
+def test_a_planned_message_sets_apart_those_whom_it_will_skip(office, sign_in):
+    note = edit("event_message", "note", event="workshop", subject="Note", text="Hello.", send_at="2027-05-01T10:00")
+    office.apply(*booking(), person("ann", email=None), registration("ann"), note)
+    assert "1 will be skipped" in sign_in().visit(url(office)).soup.select_one("#messages").text
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ _EVENT: dict[str, object] = {
     "join_link": "https://example.org/join",
     "old_venue": "Town Library",
     "from_waiting_list": False,
+    "link_changed": False,
     "reinstated": False,
     "waiting": False,
 }

@@ -1,6 +1,6 @@
 """A registration together with its person, read plainly because there may be very many."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from webapp.db import db
 from webapp.db.bulk import among, chunks
 from webapp.events.models import Event, Registration
 from webapp.outbox import blocks
-from webapp.people.models import Person
+from webapp.outbox.kinds import KINDS
+from webapp.people.models import Person, person_key
 
 
 class Attendee(NamedTuple):
@@ -21,6 +22,9 @@ class Attendee(NamedTuple):
     changed_at: datetime
     revision: int
     announced: int
+    booked_revision: int
+    told_revision: int | None
+    own_uid: bool
     name: str
     email: str | None
     active: bool
@@ -41,10 +45,19 @@ def ids_where(*conditions: ColumnElement[bool]) -> list[int]:
     return list(db.session.scalars(select(Registration.id).where(*conditions).order_by(Registration.id)))
 
 
-def count_reachable(ids: Iterable[int], kind: str) -> int:
-    query = select(Person.email).join_from(Registration, Person).where(Person.active)
-    addresses = (db.session.scalars(query.where(among(Registration.id, chunk))).all() for chunk in chunks(ids))
-    return sum(blocks.count_passing([(kind, address) for address in some if address]) for some in addresses)
+def unreachable(ids: Iterable[int], kind: str) -> list[str]:
+    """The keys of those among these registrations' people to whom this kind of mail would not go, as things stand."""
+    query, found = select(Person.id, Person.email, Person.active).join_from(Registration, Person), []
+    for chunk in chunks(ids):
+        rows = db.session.connection().execute(query.where(among(Registration.id, chunk)))
+        targets = [(person_key(person_id), email if active and email else "") for person_id, email, active in rows]
+        blocked = blocks.on(targets)
+        found += [one[0] for one in targets if not one[1] or blocks.stop_for(KINDS[kind], blocked.get(one, ()))]
+    return found
+
+
+def count_reachable(ids: Collection[int], kind: str) -> int:
+    return len(ids) - len(unreachable(ids, kind))
 
 
 def in_chunks(ids: Iterable[int]) -> Iterator[list[Attendee]]:

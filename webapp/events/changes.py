@@ -1,29 +1,25 @@
-"""Telling an event's registrants that its time or venue has changed, or that it is cancelled."""
+"""Telling an event's registrants that its time, venue or joining link has changed, or that it is cancelled."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from typing import Any, NamedTuple
 
-from webapp.events import attendees, letters, times, unheard
+from sqlalchemy import update
+
+from webapp.db import db
+from webapp.db.bulk import among
+from webapp.events import attendees, letters
 from webapp.events.attendees import Attendee
 from webapp.events.bookings import OVER
-from webapp.events.conditions import ACTIVE, NOT_CANCELLED, NOT_STARTED, STILL_BOOKED
+from webapp.events.conditions import ACTIVE, NOT_CANCELLED, STILL_BOOKED
 from webapp.events.models import Booking, Event, Registration
-from webapp.mail.dates import format_when
+from webapp.events.told import Outdated, Told
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, declare
 from webapp.settings import Site
 
+NOTHING_NEW = Stop("Nothing differs from what the person was last told.", cause="no longer true")
 _SUPERSEDED = Stop("The event has changed again, and a later mail tells of it.", cause="superseded")
-
-
-class Standing(NamedTuple):
-    """What registrants rely on. Renaming a venue moves nobody, so its name is not compared."""
-
-    time: tuple[str | None, str | None]
-    place: tuple[str, str] | None
-    cancelled: bool
-    shown: dict[str, Any]
+_REINSTATED = Stop("The event is no longer cancelled.", cause="no longer true")
 
 
 class News(NamedTuple):
@@ -35,36 +31,31 @@ class News(NamedTuple):
     payload: dict[str, Any]
 
 
-def standing(event: Event) -> Standing:
-    end = times.last_moment(event)
-    shown = {
-        "start": event.starts_at and event.starts_at.isoformat(),
-        "end": end and end.isoformat(),
-        "zone": event.zone,
-        "all_day": event.all_day,
-        "venue": letters.place_of(event),
-    }
-    time = (times.start_key(event), end.isoformat() if end and not event.all_day else event.end)
-    place = (event.venue.ref, event.venue.address) if event.venue else None
-    return Standing(time, place, event.cancelled, shown)
+class Audience(NamedTuple):
+    """Registrations, by id."""
+
+    outdated: list[int]  # Something differs from what they were last told.
+    # Nothing differs, but a worker may at this moment be writing other mail to them from the old details. They are
+    # given the news too, and its check cancels it unless that has happened.
+    unsure: list[int]
 
 
-def note_change(event: Event, before: Standing, now: datetime) -> News | None:
-    """Raise the event's revision if it has really changed, and say what its registrants should hear."""
-    after = standing(event)
-    if after[:3] == before[:3]:
-        return None
-    event.revision, event.revised_at = event.revision + 1, now
-    if event.has_started(now) or (event.cancelled and before.cancelled):
-        return None
-    payload = {"revision": event.revision, "reinstated": before.cancelled, **before.shown}
-    if event.cancelled:
-        return News(CANCELLED.name, event.id, f"Cancelled: {event.title}", payload)
-    return News(CHANGED.name, event.id, f"Changed: {event.title}", payload)
+def news_of(event: Event) -> News:
+    kind, word = (CANCELLED, "Cancelled") if event.cancelled else (CHANGED, "Changed")
+    return News(kind.name, event.id, f"{word}: {event.title}", {"revision": event.revision})
 
 
-def audience(event_id: int) -> list[int]:
-    return attendees.ids_where(Registration.event_id == event_id, Registration.status != Booking.CANCELLED)
+def audience(event: Event) -> Audience:
+    found = Audience([], [])
+    booked = attendees.ids_where(Registration.event_id == event.id, Registration.status != Booking.CANCELLED)
+    for chunk in attendees.in_chunks(booked):
+        told = Told(chunk, [event])
+        for attendee in chunk:
+            if told.outdated(attendee):
+                found.outdated.append(attendee.id)
+            elif told.has_mail_due(attendee):
+                found.unsure.append(attendee.id)
+    return found
 
 
 def drafts(news: News, registration_ids: Sequence[int]) -> Iterator[Draft]:
@@ -72,63 +63,63 @@ def drafts(news: News, registration_ids: Sequence[int]) -> Iterator[Draft]:
         yield from (letters.draft(news.kind, news.subject, attendee, news.payload) for attendee in chunk)
 
 
-def _review_changed(mails: Sequence[Mail], site: Site) -> Check:
-    batch, known = letters.Batch(mails, site), unheard.last_known(mails)
-
-    def check(mail: Mail, event: Event, attendee: Attendee) -> Letter | Stop:
-        if event.cancelled:
-            return NOT_CANCELLED.stop
-        if event.has_started(batch.now):
-            return NOT_STARTED.stop
-        stop = _common_stop(mail, event, attendee)
-        waiting = attendee.status == Booking.WAITING
-        return stop or _with_old_values(batch.letter(event, attendee, waiting=waiting), known[mail.id], event)
-
-    return batch.checking(check)
+def note_drafted(news: News, registration_ids: Sequence[int]) -> None:
+    row, revision = Registration.__table__.c, news.payload["revision"]
+    theirs = update(row.id.table).where(among(row.id, registration_ids), row.news_revision < revision)
+    db.session.execute(theirs.values(news_revision=revision))
 
 
-def _with_old_values(letter: Letter, was: dict[str, Any], event: Event) -> Letter | Stop:
-    now = standing(event).shown
-    if not was["reinstated"] and all(was[name] == value for name, value in now.items()):
-        return Stop("The event has since been changed back.", cause="no longer true")
-    old_when = ""
-    if was["start"]:
-        start, end = datetime.fromisoformat(was["start"]), was["end"] and datetime.fromisoformat(was["end"])
-        old_when = format_when(start, was["zone"], letter.language or "en", all_day=was["all_day"], end=end)
-    letter.values = {
-        **letter.values,
-        "old_when": "" if old_when == letter.values["when"] else old_when,
-        "old_venue": "" if was["venue"] == now["venue"] else was["venue"],
-        "reinstated": was["reinstated"],
-    }
-    return letter
-
-
-def _review_cancelled(mails: Sequence[Mail], site: Site) -> Check:
+def _review(mails: Sequence[Mail], site: Site) -> Check:
     batch = letters.Batch(mails, site)
+    told = Told(list(batch.attendees.values()), batch.events.values(), batch.claims)
 
     def check(mail: Mail, event: Event, attendee: Attendee) -> Letter | Stop:
-        if not event.cancelled:
-            return Stop("The event is no longer cancelled.", cause="no longer true")
-        stop = OVER if event.is_over(batch.now) else _common_stop(mail, event, attendee)
-        return stop or batch.letter(event, attendee)
+        if event.cancelled != (mail.kind == CANCELLED.name):
+            return NOT_CANCELLED.stop if event.cancelled else _REINSTATED
+        if event.is_over(batch.now):
+            return OVER
+        if not attendee.active:
+            return ACTIVE.stop
+        if attendee.status == Booking.CANCELLED:
+            return STILL_BOOKED.stop
+        # A first attempt, or one that a person asked for, goes as promised even if a reminder has just overtaken it.
+        promised = not mail.attempts_used or mail.requested_by is not None
+        if not (outdated := told.outdated(attendee, before_change=promised)):
+            return NOTHING_NEW
+        if event.announced > mail.payload["revision"] and not mail.resend_of_id:
+            return _SUPERSEDED
+        return (_cancelled if event.cancelled else _changed)(batch, event, attendee, outdated)
 
     return batch.checking(check)
 
 
-def _common_stop(mail: Mail, event: Event, attendee: Attendee) -> Stop | None:
-    if not attendee.active:
-        return ACTIVE.stop
-    if attendee.status == Booking.CANCELLED:
-        return STILL_BOOKED.stop
-    return _SUPERSEDED if event.announced > mail.payload["revision"] and not mail.resend_of_id else None
+def _changed(batch: letters.Batch, event: Event, attendee: Attendee, outdated: Outdated) -> Letter:
+    then, present = outdated.previous or batch.details[event.id], batch.details[event.id]
+    return batch.letter(
+        event,
+        attendee,
+        old_when="" if then.span == present.span else then.when(batch.language_of(attendee)),
+        old_venue="" if then.has_place_of(present) else then.place,
+        link_changed=outdated.link_changed,
+        reinstated=then.cancelled,
+        waiting=attendee.status == Booking.WAITING,
+    )
+
+
+def _cancelled(batch: letters.Batch, event: Event, attendee: Attendee, outdated: Outdated) -> Letter:
+    """It names the event by the time that the person knew, which a change that they never heard of may have moved."""
+    then = outdated.previous
+    if then and then.span != batch.details[event.id].span:
+        return batch.letter(event, attendee, when=then.when(batch.language_of(attendee)), your_time="")
+    return batch.letter(event, attendee)
 
 
 _OF_A_CHANGE = {
-    "old_when": "The earlier time, if that changed",
-    "old_venue": "The earlier venue, if that changed",
+    "old_when": "The time that the person was last told, if that has changed",
+    "old_venue": "The venue that the person was last told, if that has changed",
+    "link_changed": "True if the joining link is new to the person, or has been removed",
     "reinstated": "True if the event was cancelled and now takes place after all",
     "waiting": "True if the person is on the waiting list",
 }
-CHANGED = declare(Kind("event.changed", "Event changed", _review_changed, {None: letters.VARIABLES | _OF_A_CHANGE}))
-CANCELLED = declare(Kind("event.cancelled", "Event cancelled", _review_cancelled, {None: letters.VARIABLES}))
+CHANGED = declare(Kind("event.changed", "Event changed", _review, {None: letters.VARIABLES | _OF_A_CHANGE}))
+CANCELLED = declare(Kind("event.cancelled", "Event cancelled", _review, {None: letters.VARIABLES}))

@@ -1,18 +1,17 @@
 """What every mail about an event has in common: its data, its variables and its calendar entry."""
 
 from collections.abc import Callable, Sequence
-from datetime import date
-from typing import Any, Literal
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from webapp import clock
 from webapp.db.bulk import among
-from webapp.events import attendees, times
+from webapp.events import attendees, revisions, times
 from webapp.events.attendees import Attendee
-from webapp.events.models import Booking, Event, Registration, event_key
-from webapp.mail.calendar import calendar_entry
+from webapp.events.calendars import Calendars
+from webapp.events.models import Event, Registration, event_key
+from webapp.events.revisions import Revision
 from webapp.mail.dates import format_when
-from webapp.mail.message import Attachment, Mailbox
 from webapp.outbox.compose import sender_of
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Check, Letter, Mail, Stop
@@ -29,7 +28,6 @@ VARIABLES = {
     "description": "The event's description",
     "join_link": "The joining link, for those whose place is confirmed",
 }
-_Calendar = Callable[[Mailbox], Attachment]
 _GONE = Stop("The registration no longer exists.")
 
 
@@ -41,8 +39,12 @@ class Batch:
         self.site, self.now = site, clock.now()
         self.attendees = {attendee.id: attendee for attendee in found}
         self.events = attendees.events_of(found)
+        self.details = {event_id: Revision.of(event) for event_id, event in self.events.items()}
+        self.claims = {mail.claim for mail in mails if mail.claim}  # A check that only looks ahead has none.
+        revisions.note_claims(self.events.values(), self.claims)
+        self._calendars = Calendars(found, self.details, sender_of(site), self.now)
         # Most of a batch differs only in name and address, so the rest is worked out once.
-        self._shared: dict[tuple[object, ...], tuple[dict[str, object], _Calendar | None]] = {}
+        self._shared: dict[tuple[object, ...], dict[str, object]] = {}
 
     def checking(self, check: Callable[[Mail, Event, Attendee], Letter | Stop]) -> Check:
         def check_mail(mail: Mail) -> Letter | Stop:
@@ -51,32 +53,16 @@ class Batch:
 
         return check_mail
 
-    def letter(self, event: Event, attendee: Attendee, **more: object) -> Letter:
-        language = language_for(attendee.language, self.site)
-        key = (attendee.event_id, attendee.status, attendee.revision, attendee.timezone, language)
-        if key not in self._shared:
-            self._shared[key] = _values(event, attendee, language), self._calendar(event, attendee)
-        values, calendar = self._shared[key]
-        entry = [calendar(Mailbox(attendee.name, attendee.email))] if calendar and attendee.email else []
-        return Letter(attendee.name, attendee.email, values | more, language, attachments=entry)
+    def language_of(self, attendee: Attendee) -> str:
+        return language_for(attendee.language, self.site)
 
-    def _calendar(self, event: Event, attendee: Attendee) -> _Calendar | None:
-        if not (event.start and event.starts_at):
-            return None
-        last_day = date.fromisoformat(event.end) if event.all_day and event.end else None
-        return calendar_entry(
-            uid=event.uid,
-            sequence=event.revision + attendee.revision,
-            stamp=self.now,
-            title=event.title,
-            start=date.fromisoformat(event.start) if event.all_day else event.starts_at,
-            end=last_day if event.all_day else times.last_moment(event),
-            location=place_of(event),
-            description=event.description,
-            url=_join_link(event, attendee),
-            organizer=sender_of(self.site),
-            status=_calendar_status(event, attendee),
-        )
+    def letter(self, event: Event, attendee: Attendee, **more: object) -> Letter:
+        language = self.language_of(attendee)
+        key = (attendee.event_id, attendee.status, attendee.timezone, language)
+        if key not in self._shared:
+            self._shared[key] = _values(event, attendee, language)
+        entry = self._calendars.entry(event, attendee)
+        return Letter(attendee.name, attendee.email, self._shared[key] | more, language, attachments=entry)
 
 
 def draft(kind: str, subject: str, attendee: Attendee, payload: dict[str, Any], **more: Any) -> Draft:
@@ -92,10 +78,6 @@ def when(event: Event, zone: str, language: str) -> str:
     return format_when(event.starts_at, zone, language, all_day=event.all_day, end=times.last_moment(event))
 
 
-def place_of(event: Event) -> str:
-    return ", ".join(filter(None, (event.venue.name, event.venue.address))) if event.venue else ""
-
-
 def _values(event: Event, attendee: Attendee, language: str) -> dict[str, object]:
     return {
         "title": event.title,
@@ -104,12 +86,8 @@ def _values(event: Event, attendee: Attendee, language: str) -> dict[str, object
         "venue": event.venue.name if event.venue else "",
         "address": event.venue.address if event.venue else "",
         "description": event.description,
-        "join_link": _join_link(event, attendee),
+        "join_link": event.join_link_for(attendee.status),
     }
-
-
-def _join_link(event: Event, attendee: Attendee) -> str | None:
-    return event.join_link if attendee.status == Booking.CONFIRMED and not event.cancelled else None
 
 
 def _their_time(event: Event, attendee: Attendee, language: str) -> str:
@@ -119,9 +97,3 @@ def _their_time(event: Event, attendee: Attendee, language: str) -> str:
     moments = filter(None, (event.starts_at, event.over_at))
     differs = any(at.astimezone(theirs).utcoffset() != at.astimezone(its).utcoffset() for at in moments)
     return when(event, attendee.timezone, language) if differs else ""
-
-
-def _calendar_status(event: Event, attendee: Attendee) -> Literal["confirmed", "tentative", "cancelled"]:
-    if event.cancelled or attendee.status == Booking.CANCELLED:
-        return "cancelled"
-    return "confirmed" if attendee.status == Booking.CONFIRMED else "tentative"

@@ -4,7 +4,7 @@ import mimetypes
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from sqlalchemy import ForeignKey, select
+from sqlalchemy import ForeignKey, false, select
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from webapp.db import Referenced, db
@@ -25,6 +25,7 @@ MOST_FILE_BYTES = 2_000_000
 MOST_BYTES_IN_ALL = 1_000_000_000
 DRAFT = "draft a message"  # The chore that makes a large audience's mail.
 WITHDRAWN = Stop("The message was withdrawn.", cause="withdrawn")
+_POSTPONED = Stop("It was to follow the event, which has since been postponed.", cause="event moved")
 _LEFT = Stop("The person's registration has changed, so the message is no longer for them.", cause="no longer true")
 
 
@@ -40,6 +41,8 @@ class EventMessage(Referenced):
     author: Mapped[str]
     created_at: Mapped[datetime]
     knew_cancelled: Mapped[bool]  # It was written about an event that was already cancelled.
+    # It was meant to go after the event's end, as the event stood when the message was given its time.
+    after_end: Mapped[bool] = mapped_column(server_default=false())
     send_at: Mapped[datetime | None]  # None: at once.
     released_at: Mapped[datetime | None]  # When its audience was fixed.
     withdrawn: Mapped[bool]
@@ -64,12 +67,18 @@ def withdraw_mail(message: EventMessage) -> None:
 
 
 def why_not(message: EventMessage, event: Event, now: datetime) -> Stop | None:
-    """Staff may write about a cancelled or past event, but not be overtaken by one."""
+    """Staff may write about a cancelled or past event, but not be overtaken by one.
+
+    Asked before the message's time, it says what will happen then if nothing changes.
+    """
     if message.withdrawn:
         return WITHDRAWN
     if event.cancelled and not message.knew_cancelled:
         return NOT_CANCELLED.stop
-    return OVER if event.is_over(now) and not event.is_over(message.send_at or message.created_at) else None
+    goes_at = max(now, message.send_at or now)
+    if not message.after_end:
+        return OVER if event.is_over(goes_at) else None
+    return _POSTPONED if message.send_at and not event.has_started(goes_at) else None
 
 
 def _review(mails: Sequence[Mail], site: Site) -> Check:

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from uuid import uuid4
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from webapp.db import Base, Referenced
@@ -58,8 +58,8 @@ class Event(Referenced):
     starts_at: Mapped[datetime | None] = mapped_column(index=True)
     over_at: Mapped[datetime | None]
 
-    revision: Mapped[int] = mapped_column(default=0)  # Rises with each change of time, place or cancellation.
-    announced: Mapped[int] = mapped_column(default=0)  # The last revision that people were told of.
+    revision: Mapped[int] = mapped_column(default=0)  # Rises when its time, place, link or cancellation changes.
+    announced: Mapped[int] = mapped_column(default=0)  # The last revision that was not saved without notifying.
     revised_at: Mapped[datetime | None]
 
     venue: Mapped[Venue | None] = relationship(lazy="joined")
@@ -69,6 +69,9 @@ class Event(Referenced):
 
     def is_over(self, now: datetime) -> bool:
         return self.over_at is not None and self.over_at <= now
+
+    def join_link_for(self, status: str) -> str | None:
+        return self.join_link if status == Booking.CONFIRMED and not self.cancelled else None
 
 
 class Registration(Base):
@@ -87,6 +90,14 @@ class Registration(Base):
     changed_at: Mapped[datetime]  # When it took its present status.
     revision: Mapped[int] = mapped_column(default=0)  # Rises with each change of status.
     announced: Mapped[int] = mapped_column(default=0)  # The last revision that the person was told of.
+
+    # Revisions of the event: when the booking was made, in the last mail that retention has removed, and the last one
+    # whose news was queued for this person.
+    booked_revision: Mapped[int] = mapped_column(default=0, server_default="0")
+    told_revision: Mapped[int | None]
+    news_revision: Mapped[int] = mapped_column(default=0, server_default="0")
+    # Its calendar entry has a UID of its own. Those from the first release keep the event's, which calendars hold.
+    own_uid: Mapped[bool] = mapped_column(default=True, server_default=false())
 
     event: Mapped[Event] = relationship()
     person: Mapped[Person] = relationship()

@@ -31,6 +31,7 @@ class Scope:
     """What has changed."""
 
     events: set[int] = field(default_factory=set)
+    revised: set[int] = field(default_factory=set)  # The events whose attendees may have to be told.
     people: set[int] = field(default_factory=set)
     registrations: set[int] = field(default_factory=set)
     everything: bool = False

@@ -9,9 +9,11 @@ from webapp.audit import AuditEntry
 from webapp.db import db
 from webapp.events import bookings, changes, letters, messages, reminders, times
 from webapp.events.attendees import Attendee
-from webapp.events.conditions import CONDITIONS, NOT_CANCELLED, NOT_STARTED, STILL_BOOKED, Condition, Facts
+from webapp.events.conditions import CONDITIONS, NOT_STARTED, STILL_BOOKED, Condition, Facts
 from webapp.events.models import Booking, Definition, Event, Registration, event_key
 from webapp.events.planning import TIME_PASSED
+from webapp.events.revisions import Revision
+from webapp.events.told import Told
 from webapp.evidence import why_stuck
 from webapp.evidence.why_answer import Asking, Check, Item, State
 from webapp.evidence.why_mail import PURGED, label_of
@@ -22,6 +24,7 @@ from webapp.records import fan_out
 from webapp.records.change import WITHOUT_NOTIFYING
 
 UNKNOWN = Check("unknown", "There is no such mail, and nothing that is stored shows why.")
+NOT_AFFECTED = Check("not affected", "The change left nothing different from what the person had been told.")
 SAME_SAVE = timedelta(minutes=1)
 
 
@@ -36,7 +39,8 @@ class Absent:
     def __init__(self, event: Event, attendee: Attendee, asking: Asking) -> None:
         self.event, self.attendee, self.asking = event, attendee, asking
         self.chosen: list[Definition] = [db.session.get_one(Definition, one) for one in event.definition_ids]
-        self.booked_at = db.session.get_one(Registration, attendee.id).created_at
+        self.registration = db.session.get_one(Registration, attendee.id)
+        self.booked_at = self.registration.created_at
 
     def booking(self) -> Item:
         event, attendee = self.event, self.attendee
@@ -54,19 +58,21 @@ class Absent:
         label = (changes.CANCELLED if event.cancelled else changes.CHANGED).label
         if waiting := self.chore(fan_out.ANNOUNCE, label):
             return waiting
-        if self.booked_at >= at:
+        if attendee.booked_revision == event.revision:
             return Item(label, State.NOT_DUE, [Check("booked later", "The event changed before this booking.")], at=at)
         if attendee.status == Booking.CANCELLED and attendee.changed_at <= at:
             return Item(label, State.NOT_DUE, [Check(STILL_BOOKED.code, STILL_BOOKED.unmet)], at=at)
+        if self.registration.news_revision == event.revision:
+            return Item(label, State.PURGED, [PURGED], at=at)
+        if event.is_over(at):
+            return Item(label, State.NOT_SENT, [self.of_event(bookings.OVER)], at=at)
         if event.announced == event.revision:
             known = attendee.changed_at <= at  # Or the booking may have been a cancelled one at the time.
-            return Item(label, State.PURGED if known else State.NO_RECORD, [PURGED if known else UNKNOWN], at=at)
-        if event.has_started(at):
-            return Item(label, State.NOT_SENT, [self.of_event(NOT_STARTED.stop)], at=at)
-        quiet = self.withheld_since(at)
-        if event.cancelled and not (quiet and quiet.at - at < SAME_SAVE):
-            return Item(label, State.NOT_SENT, [self.of_event(NOT_CANCELLED.stop)], at=at)
-        return self.quietly(label, "change", at, quiet)
+            return Item(label, State.NOT_DUE if known else State.NO_RECORD, [NOT_AFFECTED if known else UNKNOWN], at=at)
+        # Once purged mail has shown them this revision, what they knew before it can no longer be read.
+        if attendee.told_revision != event.revision and not Told([attendee], [event]).outdated(attendee):
+            return Item(label, State.NOT_DUE, [NOT_AFFECTED], at=at)
+        return self.quietly(label, "change", at, self.withheld_since(at))
 
     def time_of(self, facts: Facts) -> datetime | None:
         return times.reminder_time(self.event, facts.definition)
@@ -100,7 +106,10 @@ class Absent:
             return "the booking was made"
         if self.attendee.status == Booking.CONFIRMED and not times.is_ahead(due_at, self.attendee.changed_at):
             return "the place was confirmed"
-        if self.event.revised_at and not times.is_ahead(due_at, self.event.revised_at):
+        # A new venue or link has no bearing on a reminder's time.
+        before = db.session.get(Revision, (self.event.id, self.event.revision - 1))
+        replanned = before is None or before.cancelled or before.starts_at != self.event.starts_at
+        if replanned and self.event.revised_at and not times.is_ahead(due_at, self.event.revised_at):
             return "the event was last changed"
         return None
 

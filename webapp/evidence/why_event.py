@@ -104,7 +104,7 @@ def _checks(absent: Absent, every: list[Facts]) -> list[Check]:
     if not attendee.email:
         return [*found, Check(str(NO_ADDRESS.cause), NO_ADDRESS.reason, where)]
     found.append(Check(str(NO_ADDRESS.cause), f"The address is {attendee.email}.", where, met=True))
-    entries = blocks.find([attendee.email]).get(attendee.email, [])
+    entries = blocks.on([target := (where, attendee.email)]).get(target, [])
     for scope, met, place in (
         (blocks.Scope.OPT_OUT, "The person has not opted out of reminders.", "opt-outs"),
         (blocks.Scope.SUPPRESSED, "The address is not on the suppression list.", "suppressions"),

@@ -53,10 +53,10 @@ def _unreleased(message: EventMessage, absent: Absent) -> Item:
         return Item("", State.NOT_DUE, [Check(str(WITHDRAWN.cause), WITHDRAWN.reason)], at=at)
     if absent.attendee.status != message.audience:
         return Item("", State.NOT_DUE, [_for_others(message, absent)], at=at)
-    if stop := messages.why_not(message, absent.event, max(at, asking.now)):
+    if stop := messages.why_not(message, absent.event, asking.now):
         return Item("", State.WILL_NOT_GO, [absent.of_event(stop)], at=at)
     due = at <= asking.now
-    held = why_stuck.of_gate(asking, due=due, needs_link=True) + why_stuck.of_task(asking, due=due)
+    held = why_stuck.of_gate(asking, due=due, needs_link=False) + why_stuck.of_task(asking, due=due)
     if due:
         return Item(
             "", State.STUCK if held else State.WAITING, held, f"It has been due since {asking.time(at)}.", at=at

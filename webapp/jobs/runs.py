@@ -12,6 +12,7 @@ from sqlalchemy import or_, update
 from webapp import clock, settings
 from webapp.cases import reminders as case_reminders
 from webapp.db import db
+from webapp.events import revisions, told
 from webapp.jobs import run_log, window
 from webapp.jobs.models import Run, Task, the_task
 from webapp.outbox import catalogue, claims, recovery, retention
@@ -152,7 +153,9 @@ def _apply_retention(site: Site, now: datetime, courier: Courier) -> int:
     run_log.trim()
     purged = 0
     if (before := retention.cutoff(site.settings, now)) and _take_retention_turn(site, now):
+        told.keep(before, lambda: not courier.stopping.is_set())
         purged = retention.purge(before, lambda: not courier.stopping.is_set())
+        revisions.forget_claims()
     db.session.commit()
     return purged
 

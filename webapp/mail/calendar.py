@@ -13,9 +13,10 @@ from typing import Literal
 from webapp.mail.headers import one_line
 from webapp.mail.message import Attachment, Mailbox, wire_address
 
-Status = Literal["confirmed", "tentative", "cancelled"]
+# "cancelled" is said of the whole event, and "uninvited" of one attendee while the event goes ahead.
+Status = Literal["confirmed", "tentative", "cancelled", "uninvited"]
 
-_ANSWERS = {"confirmed": "ACCEPTED", "tentative": "TENTATIVE", "cancelled": "DECLINED"}
+_ANSWERS = {"confirmed": "ACCEPTED", "tentative": "TENTATIVE", "cancelled": "DECLINED", "uninvited": "DECLINED"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _FOLD = re.compile(rb".{1,74}(?![\x80-\xbf])")  # RFC 5545, section 3.1, between characters.
 _END = b"END:VEVENT\r\nEND:VCALENDAR\r\n"
@@ -23,8 +24,6 @@ _END = b"END:VEVENT\r\nEND:VCALENDAR\r\n"
 
 def calendar_entry(
     *,
-    uid: str,
-    sequence: int,
     stamp: datetime,
     title: str,
     start: datetime | date,
@@ -34,21 +33,30 @@ def calendar_entry(
     url: str | None,
     organizer: Mailbox,
     status: Status,
-) -> Callable[[Mailbox], Attachment]:
-    """Makes each attendee's attachment. An all-day entry has a date as its `start`, and its last day as its `end`."""
-    method = "CANCEL" if status == "cancelled" else "REQUEST"
-    shared = _shared(method, uid, sequence, title, *_span(start, end), location, description, url, organizer, status)
+) -> Callable[[Mailbox, str, int], Attachment]:
+    """Makes each attendee's attachment from their mailbox, UID and SEQUENCE.
+
+    An all-day entry has a date as its `start`, and its last day as its `end`.
+    """
+    method = "CANCEL" if status in ("cancelled", "uninvited") else "REQUEST"
+    # Google Calendar and Outlook do not show the URL property, so the link also opens the description.
+    description = "\n\n".join(filter(None, (url, description)))
+    shared = _shared(method, title, *_span(start, end), location, description, url, organizer, status)
     head = shared + f"DTSTAMP:{stamp.astimezone(UTC):%Y%m%dT%H%M%S}Z\r\n".encode()
     content_type = f"text/calendar; charset=utf-8; method={method}"
 
-    def attachment(attendee: Mailbox) -> Attachment:
+    def attachment(attendee: Mailbox, uid: str, sequence: int) -> Attachment:
         name = one_line(attendee.name).replace("^", "^^").replace('"', "^'")  # RFC 6868
         called = f';CN="{name}"' if name else ""
         line = f"ATTENDEE{called};PARTSTAT={_ANSWERS[status]};RSVP=FALSE:mailto:{wire_address(attendee.address)}"
-        folded = b"\r\n ".join(_FOLD.findall(line.encode()))
-        return Attachment("event.ics", content_type, b"%b%b\r\n%b" % (head, folded, _END))
+        own = b"%b\r\nSEQUENCE:%d\r\n%b\r\n" % (_folded(f"UID:{uid}"), sequence, _folded(line))
+        return Attachment("event.ics", content_type, head + own + _END)
 
     return attachment
+
+
+def _folded(line: str) -> bytes:
+    return b"\r\n ".join(_FOLD.findall(line.encode()))
 
 
 def _span(start: date, end: date | None) -> tuple[date, date | None]:
@@ -62,8 +70,6 @@ def _span(start: date, end: date | None) -> tuple[date, date | None]:
 @lru_cache(maxsize=256)
 def _shared(
     method: str,
-    uid: str,
-    sequence: int,
     title: str,
     start: date,
     end: date | None,
@@ -78,19 +84,18 @@ def _shared(
 
     event = Event()
     properties = {
-        "uid": one_line(uid),
         "summary": one_line(title),
         "dtstart": start,
         "dtend": end,
         "location": one_line(location or ""),
         "description": _CONTROLS.sub("", re.sub(r"\r\n?", "\n", description or "")),
         "url": one_line(url or ""),
-        "status": status.upper(),
+        # RFC 5546, section 3.2.5: a CANCEL that only uninvites an attendee must have no STATUS.
+        "status": None if status == "uninvited" else status.upper(),
     }
     for name, value in properties.items():
         if value:
             event.add(name, value)
-    event.add("sequence", sequence)
     called = {"CN": one_line(organizer.name)} if organizer.name else {}
     event.add("organizer", f"mailto:{wire_address(organizer.address)}", parameters=called)
     calendar = Calendar({"VERSION": "2.0", "PRODID": "-//Postbook//Postbook//EN", "METHOD": method})

@@ -64,6 +64,8 @@ class EventMessageRecord(Record):
         defaults = {"subject": ..., "text": ..., "audience": Booking.CONFIRMED, "withdrawn": False}
         origin = {"author": change.actor.name, "created_at": change.now, "knew_cancelled": event.cancelled}
         message, _ = change.save(EventMessage, self.ref, values, **defaults, **origin)
+        if changed & {"event", "send_at"}:
+            message.after_end = event.is_over(message.send_at or change.now)
         if changed:
             change.flush()
             _follow_up(message, change)

@@ -10,9 +10,9 @@ from sqlalchemy import ColumnElement, select
 from webapp import fields
 from webapp.db import db
 from webapp.errors import Refused
-from webapp.events import changes, times
-from webapp.events.models import Definition, Event, Venue, event_key
-from webapp.records import fan_out
+from webapp.events import revisions, times
+from webapp.events.models import Definition, Event, Venue
+from webapp.events.revisions import Revision
 from webapp.records.base import Record
 from webapp.records.change import Change
 
@@ -108,25 +108,18 @@ def events_where(condition: ColumnElement[bool], change: Change) -> Sequence[Eve
 
 @contextmanager
 def watching(events: Sequence[Event], change: Change) -> Iterator[None]:
-    """Around anything that may move these events: afterwards their registrants are told and reminded anew."""
-    before = [(changes.standing(event), event.starts_at, event.zone) for event in events]
+    """Around anything that may change these events: afterwards their registrants are told and reminded anew."""
+    before = [Revision.of(event) for event in events]
     yield
-    for event, (standing, starts_at, zone) in zip(events, before, strict=True):
+    for event, was in zip(events, before, strict=True):
         times.place(event, change.settings)
-        if changes.standing(event)[:3] != standing[:3] or (event.starts_at, event.zone) != (starts_at, zone):
+        revised = not Revision.of(event).is_like(was)
+        if revised or (event.starts_at, event.zone) != (was.starts_at, was.zone):
             change.flush()
             change.replan.events.add(event.id)
-            _announce(event, standing, change)
-
-
-def _announce(event: Event, before: changes.Standing, change: Change) -> None:
-    if not (news := changes.note_change(event, before, change.now)) or not (audience := changes.audience(event.id)):
-        return
-    if change.notify:
-        event.announced = event.revision
-        fan_out.announce(change, news, audience)
-    else:
-        change.withhold(event_key(event.id), len(audience))
+        if revised:
+            revisions.replace(event, was, change.now)
+            change.replan.revised.add(event.id)
 
 
 _DEFINITIONS = ("definitions",)

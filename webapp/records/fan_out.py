@@ -2,17 +2,33 @@
 
 from collections.abc import Sequence
 
-from webapp.db.bulk import chunks
+from webapp.db import db
 from webapp.events import attendees, changes, planning
 from webapp.events.changes import News
+from webapp.events.models import Event, event_key
 from webapp.jobs import chores
-from webapp.records.change import Change
+from webapp.outbox import drafts
+from webapp.outbox.models import Priority
+from webapp.records.change import FEW, Change
 
 MOST_IN_A_PAGE = 500
 REPLAN, ANNOUNCE = "replan reminders", "announce a change"
 
 
 def replan(change: Change) -> None:
+    """Once all records are applied, so that an event which several of them change is announced and counted once."""
+    _replan_reminders(change)
+    for event_id in sorted(change.replan.revised):
+        _tell_of_change(change, db.session.get_one(Event, event_id))
+
+
+def announce(change: Change, news: News, registration_ids: Sequence[int]) -> None:
+    priority = Priority.FAN_OUT if max(change.report.mails, len(registration_ids)) > FEW else Priority.IMMEDIATE
+    change.queued[priority] += drafts.add(changes.drafts(news, registration_ids), priority)
+    changes.note_drafted(news, registration_ids)
+
+
+def _replan_reminders(change: Change) -> None:
     ids = change.replan.registration_ids(change.now)
     if change.in_page and len(ids) > MOST_IN_A_PAGE:
         # Meanwhile, the check before each attempt stops any reminder that this change made wrong.
@@ -22,13 +38,19 @@ def replan(change: Change) -> None:
         change.report.reminders += planning.replan(ids, change.now)
 
 
-def announce(change: Change, news: News, registration_ids: Sequence[int]) -> None:
-    if change.in_page and len(registration_ids) > MOST_IN_A_PAGE:
-        chores.add(ANNOUNCE, news=list(news), registration_ids=registration_ids)
-        change.report.deferred = True
-        change.report.mails += attendees.count_reachable(registration_ids, news.kind)
+def _tell_of_change(change: Change, event: Event) -> None:
+    if event.is_over(change.now):
         return
-    for chunk in chunks(changes.drafts(news, registration_ids)):
-        for draft in chunk:
-            change.send(draft)
-        change.store_mail()
+    news, audience = changes.news_of(event), changes.audience(event)
+    if not change.notify:
+        if audience.outdated:
+            change.withhold(event_key(event.id), len(audience.outdated))
+        return
+    event.announced = event.revision
+    change.report.mails += attendees.count_reachable(audience.outdated, news.kind)
+    ids = sorted(audience.outdated + audience.unsure)
+    if change.in_page and len(ids) > MOST_IN_A_PAGE:
+        chores.add(ANNOUNCE, news=list(news), registration_ids=ids)
+        change.report.deferred = True
+    elif ids:
+        announce(change, news, ids)

@@ -46,6 +46,7 @@ class RegistrationRecord(Record):
                 _took_status(registration, earlier["status"], change)
             return
         registration = Registration(event=event, person=person, status=self.status, created_at=change.now, revision=0)
+        registration.booked_revision = event.revision
         change.cache[Registration, event, person] = registration
         change.add(registration)
         change.report.new += 1

@@ -3,32 +3,49 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, case, func, select
 
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.events import conditions, messages, times
+from webapp.events import attendees, conditions, messages, times
 from webapp.events.attendees import Attendee
 from webapp.events.messages import MESSAGE, EventMessage
 from webapp.events.models import Booking, Definition, Event, Registration, event_key
 from webapp.events.reminders import REMINDER, all_definitions
 from webapp.outbox.export import LISTED
 from webapp.outbox.models import Notification, Status
+from webapp.outbox.verdicts import OWN, VERDICT, Verdict
 from webapp.settings import Settings
+
+WILL_BE_SKIPPED = "will be skipped"
+_N = Notification
+# The words under which mail is counted, in the order shown, each with the filter that lists such mail in History.
+_FILTERS: dict[str, dict[str, str]] = {
+    "scheduled": {"status": Status.SCHEDULED},
+    "queued": {"verdict": Verdict.PENDING},
+    WILL_BE_SKIPPED: {"verdict": Verdict.PENDING},
+    "sent": {"verdict": Verdict.ACCEPTED},
+    **{str(one): {"verdict": one} for one in Verdict if one not in (Verdict.PENDING, Verdict.ACCEPTED)},
+}
+
+
+class Count(NamedTuple):
+    number: int
+    listed_by: dict[str, str]  # History's filter. Empty for mail that has not been made yet.
 
 
 class ReminderLine(NamedTuple):
     definition: Definition
     at: datetime | None
-    counts: dict[str, int]
+    counts: dict[str, Count]
     why_none: str | None
 
 
 class MessageLine(NamedTuple):
     message: EventMessage
-    counts: dict[str, int]
+    counts: dict[str, Count]
     why_none: str | None
 
 
@@ -51,7 +68,9 @@ class Overview:
         self.bookings = bookings([event.id])[event.id]
 
     def reminders(self) -> list[ReminderLine]:
-        counts, definitions = self._counts(REMINDER.name, "definition"), by_lead_time(all_definitions().values())
+        for_this_start = _N.payload["start"].as_string() == times.start_key(self.event)
+        counts = self._counts(REMINDER.name, "definition", for_this_start)
+        definitions = by_lead_time(all_definitions().values())
         shown = [one for one in definitions if one.published or one.id in self.event.definition_ids or one.id in counts]
         lines = [ReminderLine(one, times.reminder_time(self.event, one), counts[one.id], None) for one in shown]
         return [line._replace(why_none=self._why_no_reminder(line)) for line in lines]
@@ -60,27 +79,44 @@ class Overview:
         query = select(EventMessage).where(EventMessage.event_id == self.event.id).order_by(EventMessage.id.desc())
         found = db.session.scalars(query).all()
         counts = self._counts(MESSAGE.name, "message") if found else {}
-        stops = [None if one.released_at else messages.why_not(one, self.event, self.now) for one in found]
-        return [MessageLine(one, counts[one.id], stop and stop.reason) for one, stop in zip(found, stops, strict=True)]
+        return [MessageLine(one, counts[one.id], None) if one.released_at else self._planned(one) for one in found]
 
-    def _counts(self, kind: str, key: str) -> dict[int, dict[str, int]]:
-        rows = select(Notification.payload[key].as_integer().label("source"), Notification.status)
-        mail = rows.where(LISTED, Notification.topic == event_key(self.event.id), Notification.kind == kind).subquery()
-        grouped = db.session.execute(select(mail.c.source, mail.c.status, func.count()).group_by(*mail.c))
-        found: dict[int, dict[str, int]] = defaultdict(dict)
-        for source, status, number in sorted(grouped, key=lambda row: list(Status).index(row.status)):
-            found[source][status] = number
+    def _planned(self, message: EventMessage) -> MessageLine:
+        if stop := messages.why_not(message, self.event, self.now):
+            return MessageLine(message, {}, stop.reason)
+        skipped = len(attendees.unreachable(messages.audience(self.event.id, message.audience), MESSAGE.name))
+        return MessageLine(message, {WILL_BE_SKIPPED: Count(skipped, {})} if skipped else {}, None)
+
+    def _counts(self, kind: str, key: str, *conditions: ColumnElement[bool]) -> dict[int, dict[str, Count]]:
+        """By the reminder or message that the payload's `key` names. A mail and its resends count once."""
+        these = (LISTED, _N.topic == event_key(self.event.id), _N.kind == kind, _N.resend_of_id.is_(None), *conditions)
+        waits = db.session.scalar(select(_N.id).where(*these, _N.finished_at.is_(None)).limit(1))
+        booked = attendees.ids_where(Registration.event_id == self.event.id) if waits else []
+        word = case(
+            (OWN != Verdict.PENDING, VERDICT),
+            (among(_N.recipient, attendees.unreachable(booked, kind)), WILL_BE_SKIPPED),
+            (_N.status == Status.SCHEDULED, "scheduled"),
+            else_=Verdict.PENDING.value,
+        )
+        mail = select(_N.payload[key].as_integer().label("source"), word.label("word")).where(*these).subquery()
+        shown_as: dict[str, str] = {Verdict.PENDING: "queued", Verdict.ACCEPTED: "sent"}
+        grouped = db.session.execute(select(*mail.c, func.count()).group_by(*mail.c))
+        rows = [(source, shown_as.get(name, name), number) for source, name, number in grouped]
+        found: dict[int, dict[str, Count]] = defaultdict(dict)
+        for source, name, number in sorted(rows, key=lambda row: list(_FILTERS).index(row[1])):
+            found[source][name] = Count(number, _FILTERS[name])
         return found
 
     def _why_no_reminder(self, line: ReminderLine) -> str | None:
-        if line.counts.keys() - {Status.CANCELLED} and line.at and line.at <= self.now:
+        if line.counts.keys() - {Verdict.CANCELLED} and line.at and line.at <= self.now:
             return None
-        anyone = Attendee(0, self.event.id, 0, Booking.CONFIRMED, self.now, 0, 0, "", None, True, True, None, None)
+        blank: dict[str, Any] = dict.fromkeys(Attendee._fields)
+        anyone = Attendee(**blank)._replace(status=Booking.CONFIRMED, active=True, verified=True)
         if unmet := conditions.first_unmet(
             conditions.Facts(self.settings, self.event, line.definition, anyone, self.now)
         ):
             return unmet.unmet
-        if Status.SCHEDULED in line.counts:
+        if line.counts.keys() & {"scheduled", WILL_BE_SKIPPED}:
             return None
         if line.at and line.at <= self.now:
             return "Its time has passed."

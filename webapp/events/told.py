@@ -1,0 +1,154 @@
+"""What each attendee was last told about an event.
+
+Every mail about an event shows its details as they are when the mail is written, so the last mail of any kind that
+reached a person says what they know. Someone whom no mail has reached knows the event as it was when they booked.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, select
+
+from webapp import clock
+from webapp.db import AnyRow, db, lock_row
+from webapp.db.bulk import among, update_many
+from webapp.events import attendees, revisions
+from webapp.events.attendees import Attendee
+from webapp.events.models import Booking, Event, Registration, event_key
+from webapp.events.revisions import Revision
+from webapp.outbox import retention
+from webapp.outbox.models import Attempt, Notification, Outcome
+from webapp.outbox.verdicts import OWN, RECEIVED, Verdict
+from webapp.people.models import person_key
+from webapp.settings.store import SettingsRow
+
+_N = Notification
+_REGISTRATION = _N.payload["registration"].as_integer()
+
+
+class Outdated(NamedTuple):
+    """What a person has to be told."""
+
+    previous: Revision | None = None  # The details that they had. None if that is not known.
+    link_changed: bool = False
+
+
+@dataclass(slots=True)
+class _Mailed:
+    """One registration's mail. The numbers are the revisions that it was written from."""
+
+    received: set[int] = field(default_factory=set)
+    in_doubt: set[int] = field(default_factory=set)  # Unconfirmed, or in another worker's hands.
+    of_booking: set[int] = field(default_factory=set)  # The mail about their present status, whatever became of it.
+    has_due: bool = False
+
+
+class Told:
+    def __init__(self, some: Sequence[Attendee], events: Collection[Event], own_claims: Collection[int] = ()) -> None:
+        """Mail of `own_claims` is being checked by the caller, so it has not gone yet."""
+        self._present = {event.id: Revision.of(event) for event in events}
+        self._earlier = {(one.event_id, one.number): one for one in revisions.earlier(self._present)}
+        self._mailed = _read_mail(some, self._present, own_claims)
+
+    def has_mail_due(self, attendee: Attendee) -> bool:
+        return self._mailed[attendee.id].has_due
+
+    def outdated(self, attendee: Attendee, *, before_change: bool = True) -> Outdated | None:
+        """None if nothing differs for them. `before_change` leaves out mail that showed the present revision."""
+        present, mailed = self._present[attendee.event_id], self._mailed[attendee.id]
+        left_out = {present.number} if before_change else set()
+        received = mailed.received - left_out
+        if attendee.told_revision is not None:
+            received.add(attendee.told_revision)
+        last = max(received, default=-1)
+        # They may or may not have had these, so they hear of whatever differs from any of them.
+        doubtful = [number for number in mailed.in_doubt - left_out if number > last]
+        for number in sorted([*doubtful, last] if received else doubtful, reverse=True):
+            if found := self._compare(attendee, number, holds_link=attendee.status == Booking.CONFIRMED):
+                return found
+        if received or (present.number in mailed.of_booking and not present.cancelled):
+            return None
+        found = self._compare(attendee, attendee.booked_revision, holds_link=False)
+        if found and found.previous and not _knew_when_booked(attendee, found.previous):
+            return Outdated()
+        return found
+
+    def _compare(self, attendee: Attendee, number: int, *, holds_link: bool) -> Outdated | None:
+        present = self._present[attendee.event_id]
+        then = present if number >= present.number else self._earlier.get((attendee.event_id, number))
+        if then is None:  # The first release did not keep every revision.
+            return Outdated()
+        if then.cancelled or present.cancelled:
+            return Outdated(then) if then.cancelled != present.cancelled else None
+        link_changed = holds_link and then.join_link != present.join_link
+        differs = link_changed or then.span != present.span or not then.has_place_of(present)
+        return Outdated(then, link_changed) if differs else None
+
+
+def _knew_when_booked(attendee: Attendee, then: Revision) -> bool:
+    """Someone booked without a mail has had the details by other means, unless the date was already a past one."""
+    last_moment = then.ends_at or then.starts_at
+    return not attendee.announced and not (last_moment and last_moment <= attendee.changed_at)
+
+
+def _read_mail(some: Sequence[Attendee], present: dict[int, Revision], own: Collection[int]) -> dict[int, _Mailed]:
+    by_id, found = {attendee.id: attendee for attendee in some}, {attendee.id: _Mailed() for attendee in some}
+    theirs = among(_N.recipient, {person_key(attendee.person_id) for attendee in some})
+    # `concat` keeps the database off the index of topics, which for a large event is far the longer way.
+    about = among(_N.topic.concat(""), map(event_key, present))
+    rows = [row for row in _attempts(theirs, about, _N.due_at <= clock.now()) if row.registration in by_id]
+    numbers = revisions.claimed(present, {claim for row in rows for claim in (row.claim, row.held_by) if claim})
+    for registration, kind, verdict, held_by, claim, outcome in rows:
+        attendee, mailed = by_id[registration], found[registration]
+        of_booking = mailed.of_booking if kind == f"registration.{attendee.status}" else set()
+        if outcome:
+            of_booking.add(number := numbers.get((attendee.event_id, claim), 0))
+            if outcome == Outcome.SENT and verdict in RECEIVED:
+                mailed.received.add(number)
+            elif outcome == Outcome.UNCONFIRMED and verdict != Verdict.BOUNCED:
+                mailed.in_doubt.add(number)
+        if verdict != Verdict.PENDING:
+            continue
+        mailed.has_due = True
+        if held_by and held_by not in own:
+            mailed.in_doubt.add(number := numbers.get((attendee.event_id, held_by), 0))
+            of_booking.add(number)
+        else:
+            of_booking.add(present[attendee.event_id].number)
+    return found
+
+
+def _attempts(*conditions: ColumnElement[bool]) -> Sequence[AnyRow]:
+    """A row for each attempt of these mails, and one for each mail that has had none."""
+    of_mail = (_REGISTRATION.label("registration"), _N.kind, OWN.label("verdict"), _N.claim.label("held_by"))
+    query = select(*of_mail, Attempt.claim, Attempt.outcome).outerjoin_from(_N, Attempt).where(*conditions)
+    return db.session.connection().execute(query).all()
+
+
+def keep(before: datetime, go_on: Callable[[], bool]) -> None:
+    """Write on each registration what its old mail told the person, so that retention can remove that mail."""
+    old = select(_N.id).where(_N.topic.startswith("event:"), *retention.purgeable(before)).order_by(_N.id)
+    after = 0
+    while go_on() and (ids := db.session.scalars(old.where(_N.id > after).limit(1000)).all()):
+        went = _attempts(among(_N.id, ids), Attempt.outcome != Outcome.FAILED, OWN != Verdict.BOUNCED)
+        _keep(went)
+        db.session.commit()
+        after = ids[-1]
+
+
+def _keep(went: Sequence[AnyRow]) -> None:
+    lock_row(SettingsRow)  # Registrations are changed under this lock, so the two cannot deadlock.
+    claims = defaultdict(set)
+    for row in went:
+        claims[row.registration].add(row.claim)
+    some = attendees.load(among(Registration.id, filter(None, claims)))
+    numbers = revisions.claimed({attendee.event_id for attendee in some}, {row.claim for row in went})
+    raised = []
+    for attendee in some:
+        last = max(numbers.get((attendee.event_id, claim), 0) for claim in claims[attendee.id])
+        if attendee.told_revision is None or attendee.told_revision < last:
+            raised.append({"id": attendee.id, "told_revision": last})
+    update_many(Registration, raised)
