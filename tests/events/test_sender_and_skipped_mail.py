@@ -4,6 +4,8 @@ from tests.support.records import booking, edit, event, notice, person, registra
 from tests.support.reminders import DAY, WEEK, outcomes, run, run_at
 from webapp.db import db
 from webapp.outbox import blocks
+from webapp.people import opting
+from webapp.people.models import Person
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,7 @@ def test_an_opt_out_skips_reminders_and_a_suppression_skips_everything(office, s
 
 def test_an_opt_out_outlasts_the_same_record_and_a_new_address(office):
     office.apply(*booking(), notify=False)
-    blocks.block("zoe@example.org", blocks.Scope.OPT_OUT, "Asked by phone")
+    opting.choose(office.get(Person, "zoe"), opted_out=True, by="Ines", reason="Asked by phone")
     db.session.commit()
     office.apply(*booking())
     assert run_at(office, WEEK) == []

@@ -25,6 +25,13 @@ def test_each_reminder_shows_what_is_planned_and_what_went(office, sign_in):
     assert reminders(sign_in().visit(url(office))) == ["1 sent 1 failed", *["1 scheduled 1 will be skipped"] * 2]
 
 
+def test_a_reminder_that_awaits_a_retry_is_counted_apart(office, sign_in):
+    office.apply(*booking("flaky", reminders=["7d"]), notify=False)
+    office.move_to(SEVEN_DAYS_BEFORE)
+    office.tick()
+    assert reminders(sign_in().visit(url(office)))[0] == "1 retrying"
+
+
 def test_the_counts_are_for_the_present_start(office, sign_in):
     office.apply(*booking(reminders=["7d"]), person("ann", email=None), registration("ann"), notify=False)
     office.move_to(SEVEN_DAYS_BEFORE)

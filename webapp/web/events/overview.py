@@ -25,6 +25,7 @@ _N = Notification
 _FILTERS: dict[str, dict[str, str]] = {
     "scheduled": {"status": Status.SCHEDULED},
     "queued": {"verdict": Verdict.PENDING},
+    "retrying": {"status": "retrying"},
     WILL_BE_SKIPPED: {"verdict": Verdict.PENDING},
     "sent": {"verdict": Verdict.ACCEPTED},
     **{str(one): {"verdict": one} for one in Verdict if one not in (Verdict.PENDING, Verdict.ACCEPTED)},
@@ -96,11 +97,12 @@ class Overview:
             (OWN != Verdict.PENDING, VERDICT),
             (among(_N.recipient, attendees.unreachable(booked, kind)), WILL_BE_SKIPPED),
             (_N.status == Status.SCHEDULED, "scheduled"),
+            (_N.status == Status.FAILED, "retrying"),
             else_=Verdict.PENDING.value,
         )
         mail = select(_N.payload[key].as_integer().label("source"), word.label("word")).where(*these).subquery()
         shown_as: dict[str, str] = {Verdict.PENDING: "queued", Verdict.ACCEPTED: "sent"}
-        grouped = db.session.execute(select(*mail.c, func.count()).group_by(*mail.c))
+        grouped = db.session.execute(select(mail.c.source, mail.c.word, func.count()).group_by(*mail.c))
         rows = [(source, shown_as.get(name, name), number) for source, name, number in grouped]
         found: dict[int, dict[str, Count]] = defaultdict(dict)
         for source, name, number in sorted(rows, key=lambda row: list(_FILTERS).index(row[1])):
