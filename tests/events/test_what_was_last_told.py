@@ -212,6 +212,11 @@ def test_several_records_that_change_one_event_are_counted_once(zoe):
     assert list(told(zoe, change(start=SECOND), change(venue="barn"), edit("venue", "barn", address="Farm"))) == ["zoe"]
 
 
+@pytest.mark.parametrize("later", [change(cancelled=True), registration(status="cancelled")])
+def test_a_confirmation_that_a_later_record_overtakes_is_not_counted(office, later):
+    assert "cancelled" in told(office, *booking(), later)["zoe"]
+
+
 def test_a_fan_out_left_to_a_worker_sends_what_the_page_promised(office, monkeypatch):
     monkeypatch.setattr(fan_out, "MOST_IN_A_PAGE", 1)
     early, late = crowd(2, "early"), crowd(3, "late")

@@ -23,8 +23,10 @@ def why_pointless(event: Event, status: str, now: datetime) -> Stop | None:
     return NOT_CANCELLED.stop if event.cancelled and status != Booking.CANCELLED else None
 
 
-def draft(registration: Registration, status: str, revision: int, was: str | None) -> Draft:
+def draft(registration: Registration, status: str, revision: int, was: str | None, now: datetime) -> Draft:
     person, event = registration.person, registration.event
+    # A later record of the same change may have overtaken it already. Its check will stop it, so it is not counted.
+    overtaken = registration.revision != revision or why_pointless(event, status, now) is not None
     payload = {"registration": registration.id, "revision": revision, "was": was}
     subject = f"{_SUBJECTS[Booking(status)]}: {event.title}"
     topic, recipient = event_key(event.id), person_key(person.id)
@@ -36,7 +38,7 @@ def draft(registration: Registration, status: str, revision: int, was: str | Non
         person.name,
         person.email,
         subject,
-        to_inactive=not person.active,
+        to_inactive=overtaken or not person.active,
     )
 
 

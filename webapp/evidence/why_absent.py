@@ -58,7 +58,7 @@ class Absent:
         label = (changes.CANCELLED if event.cancelled else changes.CHANGED).label
         if waiting := self.chore(fan_out.ANNOUNCE, label):
             return waiting
-        if attendee.booked_revision == event.revision:
+        if self.booked_at >= at and attendee.booked_revision == event.revision:
             return Item(label, State.NOT_DUE, [Check("booked later", "The event changed before this booking.")], at=at)
         if attendee.status == Booking.CANCELLED and attendee.changed_at <= at:
             return Item(label, State.NOT_DUE, [Check(STILL_BOOKED.code, STILL_BOOKED.unmet)], at=at)

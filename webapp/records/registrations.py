@@ -64,7 +64,7 @@ def _took_status(registration: Registration, was: str | None, change: Change) ->
     def follow_up() -> None:
         change.replan.registrations.add(registration.id)
         if is_news and change.notify:
-            change.send(bookings.draft(registration, status, revision, was))
+            change.send(bookings.draft(registration, status, revision, was, change.now))
         elif is_news:
             change.withhold(event_key(registration.event_id), 1)
 
