@@ -28,12 +28,13 @@ function markIfIncomplete(input) {
 }
 
 for (const form of document.forms) form.noValidate = true;
+document.addEventListener("input", ({ target }) => target.validity.badInput || markIfIncomplete(target));
 
 // What is typed is set aside when a tab or another form leads away, and is put back when its form is next shown.
 // It stays in this browser tab, for this user alone.
 const user = document.body.dataset.user;
 const drafted = posted.filter((form) => user && form.elements.owner);
-const NEVER_KEPT = "[type=password], [type=file], [name=csrf_token], [name=submission], [name=owner]";
+const NEVER_KEPT = "[type=password], [type=file], [name=csrf_token], [name=submission], [name=owner], [data-never-kept]";
 const controls = (form) => [...form.querySelectorAll(`:is(input, select, textarea)[name]:not(${NEVER_KEPT})`)];
 const isBox = (control) => control.type === "checkbox" || control.type === "radio";
 const values = (form) => controls(form).filter((one) => !isBox(one) || one.checked).map((one) => [one.name, one.value]);

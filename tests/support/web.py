@@ -57,7 +57,7 @@ class Client(FlaskClient):
         """Send the form of a page or address that has these fields and this button. False unticks a box."""
         page, fields = self.visit(page) if isinstance(page, str) else page, fields or {}
         form, pressed = _find_form(page, fields, button)
-        values = _current_values(form) | fields
+        values = current_values(form) | fields
         values |= {pressed["name"]: pressed.get("value", "")} if pressed and pressed.get("name") else {}
         values = {name: "y" if value is True else value for name, value in values.items() if value is not False}
         url = urljoin(page.request.url, (pressed and pressed.get("formaction")) or form.get("action", ""))
@@ -78,6 +78,12 @@ class Client(FlaskClient):
         """POST with a valid CSRF token, whether or not any page offers such a form."""
         data = {"csrf_token": self.token, **(fields or {})}
         return self.post(url, data=data, follow_redirects=follow_redirects, **options)
+
+
+def value_of(page, name):
+    """What the page's form would send for this field."""
+    form, _ = _find_form(page, {name: None}, None)
+    return current_values(form)[name]
 
 
 def log_in(client, email, password=PASSWORD, url="/login", **options):
@@ -104,7 +110,7 @@ def _find_form(page, fields, button):
     raise AssertionError(f"no form with {list(fields)} and the button {button!r} in: {page.visible_text}")
 
 
-def _current_values(form):
+def current_values(form):
     values = {}
     for control in form.select(":is(input, select, textarea)[name]:not([disabled], [type=file], [type=submit])"):
         if control.name == "select":

@@ -35,6 +35,16 @@ def test_more_are_counted_first(office, sign_in, button, zone, mails):
     assert (settings.current().timezone, len(office.history())) == (zone, mails)
 
 
+def test_a_count_that_is_out_of_date_is_stated_again(office, sign_in):
+    book(office, 6)
+    client = sign_in()
+    question = client.submit("/settings", MOVE)
+    book(office, 8)
+    again = client.submit(question, button="Send 6 mails")
+    assert (again.soup.h1.text, office.history()) == ("Send 8 mails?", [])
+    assert "8 mails are queued" in client.submit(again, button="Send 8 mails").visible_text
+
+
 def test_saving_without_notifying_is_recorded(office, sign_in):
     book(office, 6)
     before = audited("saved without notifying")

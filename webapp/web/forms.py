@@ -20,6 +20,7 @@ from webapp.web.staleness import Shown
 from webapp.words import plural
 
 HANDFUL = 5
+_ASKED_AFRESH = ("mail", "promised", "csrf_token", once.FIELD)
 
 
 class _OwnWords:
@@ -149,7 +150,7 @@ def save(
     if choice == "edit":
         return None
     with form.catching(names):
-        if choice not in ("no", "confirmed"):
+        if choice != "no":
             foreseen = records.preview(placed, actor(), in_page=True)
             if not foreseen.errors:
                 confirm_mail(foreseen.mails)
@@ -161,10 +162,28 @@ def save(
 
 def confirm_mail(number: int, *, quiet: bool = True) -> None:
     """Past a handful, end the request with a page that states the number and posts the same form again."""
-    if number > HANDFUL and request.form.get("mail") != "confirmed":
+    is_confirmed = request.form.get("mail") == "confirmed" and is_as_promised(number)
+    if number > HANDFUL and not is_confirmed:
         db.session.rollback()
-        typed = [pair for pair in request.form.items(multi=True) if pair[0] not in ("mail", "csrf_token", once.FIELD)]
+        typed = [pair for pair in request.form.items(multi=True) if pair[0] not in _ASKED_AFRESH]
         abort(make_response(render_template("confirm.html", number=number, typed=typed, quiet=quiet)))
+
+
+def is_as_promised(mails: int) -> bool:
+    """False if the page that was posted stated another number."""
+    return request.form.get("promised", str(mails)) == str(mails)
+
+
+def send_now(record: Mapping[str, Any], done: str) -> None:
+    """Apply a record whose whole purpose is its mail."""
+    with records.changing(actor(), in_page=True) as change:
+        records.apply_to(change, records.numbered(record))
+        if not (mails := change.report.mails):
+            raise Refused("this would reach nobody, so nothing was sent")
+        if not is_as_promised(mails):
+            now = plural(mails, "person", "people")
+            raise Refused(f"nothing was sent, as the list has changed since you opened this page. It now has {now}")
+    announce(change.report, done)
 
 
 def announce(report: records.Report, done: str) -> None:

@@ -11,8 +11,7 @@ from webapp import clock, records
 from webapp.audit import AuditEntry
 from webapp.db import db
 from webapp.db.search import contains
-from webapp.errors import Refused
-from webapp.events import letters
+from webapp.events import attendees, letters, messages
 from webapp.events.messages import MOST_BYTES_IN_ALL, MOST_FILE_BYTES, EventMessage
 from webapp.events.models import Booking, Event, Registration, event_key
 from webapp.outbox import blocks
@@ -23,7 +22,7 @@ from webapp.web.access import actor, needs
 from webapp.web.display import site
 from webapp.web.events.forms import EventForm, MessageForm
 from webapp.web.events.overview import Overview, bookings
-from webapp.web.forms import announce, save
+from webapp.web.forms import announce, save, send_now
 from webapp.web.intake import accepts
 from webapp.web.paging import paginate
 from webapp.web.registrations.forms import NewRegistrationForm, StatusForm
@@ -102,15 +101,17 @@ def write(event_id: int) -> ResponseReturnValue:
         # The form's own button states the number of mails, since a second page could not carry the file.
         with form.catching({"send_at": "send_time", "attachment_name": "attachment"}):
             record = form.message_record()
-            with records.changing(actor(), in_page=True) as change:
-                records.apply_to(change, records.numbered(record))
-                if not (record["send_at"] or change.report.mails):
-                    raise Refused("nobody on this list can be emailed now, so nothing was sent")
-            announce(change.report, "The message is planned." if record["send_at"] else "The message is saved.")
+            if record["send_at"]:
+                announce(records.apply(records.numbered(record), actor(), in_page=True), "The message is planned.")
+            else:
+                send_now(record, "The message is saved.")
             return redirect(url_for(".show", event_id=event.id))
     counts = bookings([event.id])[event.id]
     most_bytes = min(MOST_FILE_BYTES, MOST_BYTES_IN_ALL // max(1, counts[form.audience]))
-    return render_template("events/write.html", form=form, event=event, counts=counts, most_bytes=most_bytes)
+    reached = attendees.count_reachable(messages.audience(event.id, form.audience), messages.MESSAGE.name)
+    return render_template(
+        "events/write.html", form=form, event=event, counts=counts, reached=reached, most_bytes=most_bytes
+    )
 
 
 @blueprint.post("/messages/<int:message_id>/withdraw")

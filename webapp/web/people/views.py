@@ -17,7 +17,7 @@ from webapp.outbox.models import Notification, Status
 from webapp.people import opting
 from webapp.people.models import Person, person_key
 from webapp.web.access import actor, needs
-from webapp.web.forms import save
+from webapp.web.forms import save, send_now
 from webapp.web.paging import paginate
 from webapp.web.people.forms import NoticeForm, PersonForm
 from webapp.web.people.listing import page_of
@@ -69,8 +69,10 @@ def edit(person_id: int | None = None) -> ResponseReturnValue:
 @_manages_people
 def notice(person_id: int) -> ResponseReturnValue:
     person, form = db.get_or_404(Person, person_id), NoticeForm()
-    if form.validate_on_submit() and save(form, form.as_record("notice", Notice, None) | {"person": person.ref}):
-        return redirect(url_for(".show", person_id=person.id))
+    if form.validate_on_submit():
+        with form.catching():
+            send_now(form.as_record("notice", Notice, None) | {"person": person.ref}, "Saved.")
+            return redirect(url_for(".show", person_id=person.id))
     return render_template("people/notice.html", form=form, person=person)
 
 
