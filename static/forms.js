@@ -72,6 +72,9 @@ function returnToPlace() {
   sessionStorage.removeItem("place");
   if (place?.path !== location.pathname || !news || document.querySelector("form[data-unsaved]")) return;
   news.classList.add("in-sight");
+  for (const name of ["wheel", "touchmove", "keydown"]) {
+    addEventListener(name, () => news.classList.remove("in-sight"), { once: true, passive: true });
+  }
   // The page is shown only after the browser has followed the anchor in its address, if there is one.
   const scroll = () => scrollTo({ top: place.top && place.top + news.offsetHeight - place.news, behavior: "instant" });
   scroll();
@@ -88,6 +91,7 @@ document.addEventListener("submit", (event) => {
   }
   if (!user) return;
   if (form.closest(".account")) return sessionStorage.clear();
+  if (drafted.includes(form)) sessionStorage.removeItem(keyOf(form));
   setAside(form);
   const news = document.querySelector(".flashes")?.offsetHeight ?? 0;
   if (posted.includes(form)) sessionStorage.setItem("place", JSON.stringify({ path: location.pathname, top: scrollY, news }));

@@ -85,7 +85,7 @@ def test_of_two_saves_in_one_moment_one_is_refused(admin, monkeypatch):
 LOOP = "{% for a in [1,2,3,4,5,6,7,8,9] %}"
 BROKEN = {
     "unknown variable": ("Hello\n\n{{ nmae }}", "Line 3 of the body: There is no variable “nmae”"),
-    "unfinished": ("Hello\n{% if name %}", "of the body: Unexpected end"),
+    "unfinished": ("Hello\n{% if name %}", "of the body: A {% if %} is not closed"),
     "only when empty": ("Hello\n{{ name[0] }}", "Line 2 of the body: There is no field “0”. This happens when"),
     "empty": ("  ", "The body is empty"),
     "internals": ("{{ name.__class__ }}", "There is no field"),

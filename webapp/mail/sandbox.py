@@ -156,7 +156,8 @@ class Program:
                     pieces.throw(TemplateError(f"The template's own text repeats past {MAX_OUTLINE:,} characters."))
         except (TemplateError, TypeError, ValueError, LookupError, ArithmeticError) as error:
             lines = [line for frame, line in walk_tb(error.__traceback__) if "debug_info" in frame.f_globals]
-            raise self.problem(str(error), template.get_corresponding_lineno(lines[-1])) from error
+            problem = str(error) if isinstance(error, TemplateError) else "These values cannot be used in this way."
+            raise self.problem(problem, template.get_corresponding_lineno(lines[-1])) from error
         return outline, run.values
 
     def problem(self, message: str, line: int = 1) -> TemplateProblem:

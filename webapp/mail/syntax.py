@@ -27,7 +27,10 @@ _TAGS_ALONE = re.compile(r"^[ \t]*((?:\{%(?:(?!%\}).)*%\}|\{#(?:(?!#\}).)*#\})+)
 
 
 def parse(environment: Environment, source: str, variables: Collection[str]) -> nodes.Template:
-    tree = environment.parse(_TAGS_ALONE.sub(_swallow_line, source))
+    try:
+        tree = environment.parse(_TAGS_ALONE.sub(_swallow_line, source))
+    except TemplateSyntaxError as error:
+        raise TemplateSyntaxError(_in_own_words(error.message or ""), error.lineno) from error
     _check(environment, tree, 0)
     assigned = {each.target.name for each in tree.find_all(nodes.Assign) if isinstance(each.target, nodes.Name)}
     unknown = meta.find_undeclared_variables(tree) - set(variables) - assigned | {"self"}
@@ -37,6 +40,15 @@ def parse(environment: Environment, source: str, variables: Collection[str]) -> 
             hint = f"Did you mean “{close[0]}”?" if close else f"The variables are: {', '.join(sorted(variables))}."
             raise TemplateSyntaxError(f"There is no variable “{name.name}”. {hint}", name.lineno)
     return tree
+
+
+def _in_own_words(message: str) -> str:
+    """Jinja's messages speak of tokens and of Jinja itself."""
+    if tag := re.search(r"unknown tag '(\w+)'", message):
+        return f"{{% {tag[1]} %}} is not a tag that can stand here."
+    if block := re.search(r"needs to be closed is '(\w+)'", message):
+        return f"A {{% {block[1]} %}} is not closed. End it with {{% end{block[1]} %}}."
+    return "This cannot be read. Check that each {{, {% and {# is closed, and what stands inside it."
 
 
 def _swallow_line(match: re.Match[str]) -> str:

@@ -87,8 +87,10 @@ def read(path: Path) -> Iterator[bytes]:
                 digest.update(current)
                 yield current
                 current = following
-    except (OSError, EOFError, zlib.error) as error:
-        raise Refused(f"{path} is cut short, damaged or not a backup: {error}") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise Refused(f"{path} is cut short, damaged or not a backup") from None
+    except OSError as error:
+        raise Refused(f"cannot read {path}: {error.strerror}") from None
     if current != _last_line(digest.hexdigest()):
         raise Refused(f"{path} is cut short or altered: its checksum does not match")
 

@@ -94,8 +94,8 @@ def _series(utf8: bytes) -> list[Series]:
     lines = b"".join(line.strip() + b"\n" for line in unfolded.splitlines())
     try:
         calendars = icalendar.Calendar.from_ical(lines, multiple=True)
-    except UNREADABLE as error:
-        raise Refused(f"the calendar cannot be read: {str(error)[:200]}") from None
+    except UNREADABLE:
+        raise Refused("the calendar cannot be read; export it again as an ICS file") from None
     if not calendars or not utf8.upper().rstrip().endswith(b"END:VCALENDAR"):
         raise Refused("the calendar is cut short: it does not end with END:VCALENDAR")
     found: dict[str, list[tuple[int, icalendar.Component, icalendar.Component]]] = defaultdict(list)

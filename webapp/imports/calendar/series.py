@@ -36,8 +36,8 @@ class Series:
                 return self._occurrences(now, horizon)
             latest = max(reversed(self._entries), key=lambda entry: int(entry.get("SEQUENCE", 0)))
             return [self._event(latest, self.ref)]
-        except UNREADABLE as error:
-            raise Refused(f"cannot be read: {str(error)[:200]}") from None
+        except UNREADABLE:
+            raise Refused("cannot be read; check its dates and its rule for repeating") from None
 
     def _occurrences(self, now: datetime, horizon: datetime) -> list[Values]:
         alone = Calendar()
@@ -78,9 +78,9 @@ class Series:
 
 
 def _check(entry: Component) -> None:
-    for name, problem in entry.errors:
+    for name, _ in entry.errors:
         if name is None or name in _TIMES:
-            raise Refused(f"cannot be read: {problem[:200]}", field=name)
+            raise Refused("cannot be read; correct it in the calendar and export it again", field=name)
     if "DTSTART" not in entry:
         raise Refused("is required", field="DTSTART")
     for name in ("DTSTART", "DTEND", "RECURRENCE-ID"):

@@ -42,7 +42,7 @@ def _rows(text: bytes, separator: str, *, strict: bool) -> Iterator[Line]:
         reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True, strict=strict)
         for number, cells in enumerate(reader, 1):
             yield number, cells if strict else cells[: limits.COLUMNS + 1]
-    except csv.Error as error:
-        problem = f"has a quotation mark that is not closed where its cell ends, or a cell that is too long ({error})"
+    except csv.Error:
+        problem = "has a quotation mark that is not closed where its cell ends, or a cell that is too long"
         if strict or not number:
             raise Refused(problem, where=f"row {number + 1}") from None

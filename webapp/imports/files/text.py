@@ -10,8 +10,8 @@ def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
             return data.decode(encoding).removeprefix("\ufeff").encode(), encoding
         except LookupError:
             raise Refused(f"{encoding!r} is not an encoding; use one such as utf-8 or windows-1250") from None
-        except ValueError as error:
-            raise Refused(f"the file is not {encoding} text: {error}") from None
+        except ValueError:
+            raise Refused(f"the file is not {encoding} text; choose another encoding") from None
     from bs4 import UnicodeDammit  # Slow to load, and few commands need it.
 
     # Latin-1 reads any bytes, so the library never goes on to guess by statistics, which misreads short files.

@@ -30,8 +30,8 @@ class Workbook:
         try:
             workbook_size.check(zipfile.ZipFile(io.BytesIO(data)))
             self._book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        except _DAMAGED as error:
-            raise _damaged(error) from None
+        except _DAMAGED:
+            raise _damaged() from None
         sheets = [sheet for sheet in self._book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         self.sheets = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
 
@@ -42,15 +42,15 @@ class Workbook:
         for name in names:
             try:
                 sheet = self._book.get_sheet_by_name(name, load_merged_cells=False)
-            except _DAMAGED as error:
-                raise _damaged(error) from None
+            except _DAMAGED:
+                raise _damaged() from None
             if sheet.start:
                 top = list(islice(filter(is_filled, _rows(sheet)), TOP_ROWS))
                 yield Grid(top, partial(_rows, sheet), partial(_lines, sheet), name)
 
 
-def _damaged(error: Exception) -> Refused:
-    return Refused(f"the file is not a whole XLSX workbook ({error}); save it again as XLSX or CSV")
+def _damaged() -> Refused:
+    return Refused("the file is not a whole XLSX workbook; save it again as XLSX or CSV")
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Line]:
