@@ -23,6 +23,9 @@ def upgrade() -> None:
     _delivery_events()
     _addresses_of_attempts()
     _blocks()
+    _case_mail()
+    _earlier_clients()
+    _former_addresses()
     op.add_column("bulk_proposals", sa.Column("outdated", sa.JSON()))
 
 
@@ -158,3 +161,57 @@ def _blocks() -> None:
         rows,
     )
     _run_for_each(f"DELETE FROM blocks WHERE {theirs}", rows)
+
+
+def _case_mail() -> None:
+    """Mail to a client was open to anyone with `history`, and so was a reply that a suppression quoted."""
+    _run("UPDATE notifications SET permission = 'cases' WHERE topic LIKE 'case:%' AND permission IS NULL")
+    _run(
+        """
+        UPDATE blocks SET reason = CASE WHEN unknown_mailbox THEN 'Unknown mailbox' ELSE 'Reported as unwanted' END
+            || '; the server''s words are on notification ' || notification_id || '.'
+        WHERE (SELECT permission FROM notifications WHERE id = blocks.notification_id) IS NOT NULL
+        """
+    )
+
+
+def _earlier_clients() -> None:
+    """What was exchanged before a case's client was last replaced is hidden, as it would have been then."""
+    op.add_column("cases", sa.Column("client_since", sa.DateTime()))
+    edits = sa.text(
+        """
+        SELECT entry.id, entry.case_id, entry.detail, cases.client_id
+        FROM case_entries entry JOIN cases ON cases.id = entry.case_id
+        WHERE entry.kind = 'case.edited' AND entry.item_id IS NULL AND cases.clients > 0 ORDER BY entry.id
+        """
+    )
+    replaced = {
+        case: {"case": case, "entry": entry}
+        for entry, case, detail, person in op.get_bind().execute(edits.columns(detail=sa.JSON))
+        if detail.get("client", [None])[0] or (not person and detail.get("contact_email", [None])[0])
+    }
+    tables = {"activity": "activities", "task": "tasks", "message": "messages", "document": "documents"}
+    for item_type, name in tables.items():
+        op.add_column(
+            f"case_{name}", sa.Column("earlier_client", sa.Boolean(), server_default=sa.false(), nullable=False)
+        )
+        entries = f"SELECT item_id FROM case_entries WHERE case_id = :case AND item_type = '{item_type}'"
+        _run_for_each(
+            f"""
+            UPDATE case_{name} SET visible = FALSE, earlier_client = TRUE
+            WHERE id IN ({entries} AND id < :entry)
+                AND (visible OR author = 'client' {"OR client_action" if item_type == "task" else ""})
+                AND id NOT IN ({entries} AND id > :entry AND kind LIKE '%added')
+            """,
+            list(replaced.values()),
+        )
+
+
+def _former_addresses() -> None:
+    op.create_table(
+        "former_addresses",
+        sa.Column("person_id", sa.Integer(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["person_id"], ["people.id"], name="fk_former_addresses_person_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("person_id", "address", name="pk_former_addresses"),
+    )

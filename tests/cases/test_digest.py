@@ -129,3 +129,25 @@ def test_history_alone_does_not_show_what_staff_mail_quotes(office, sign_in):
     for url in ["/history", *(f"/history/{mail['id']}" for mail in office.history())]:
         page = auditor.visit(url)
         assert (page.status_code, "Internal remark" in page.text, "Work permit [#" in page.text) == (200, False, False)
+
+
+def test_a_waiting_digest_follows_a_change_of_its_time(office):
+    office.apply(said("Hello"))
+    office.settings(case_digest_time="12:30")
+    assert office.only(kind="case.digest")["due_at"] == "2027-04-01T10:30:00+00:00"
+    office.settings(timezone="Europe/London")
+    office.move_to("2027-04-01T11:29Z")
+    office.drain()
+    assert not inbox(office, "ines")
+    office.wait(minutes=1)
+    office.drain()
+    assert len(inbox(office, "ines")) == 1
+
+
+def test_a_digest_says_what_changed_by_whom_and_for_which_client(office):
+    office.apply(edit("case", "permit", title="Visa", due="2027-06-01"))
+    office.wait(days=1)
+    office.drain()
+    [mail] = inbox(office, "ines")
+    for words in ("Client: Zoe", "By: command line", "Title: Work permit → Visa", "Due: – → Tuesday, 1 June 2027"):
+        assert words in mail.text

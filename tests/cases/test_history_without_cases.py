@@ -66,7 +66,7 @@ def test_a_note_needs_cases_and_the_clients_link_is_nowhere(office, sign_in, mai
     shown = everything(office, admin, Caller(office), mail_ids)
     assert [place for place, text in withheld.items() if NOTE in text] == []
     assert sum(NOTE in text for text in shown.values()) > 10
-    to_client = {office.only(to="zoe@example.org")["id"]}
-    assert found(outsider) == to_client
-    assert found(admin) - to_client
+    assert [place for place, text in withheld.items() if "Work permit" in text] == ["/search?q=Work+permit"]
+    assert not found(outsider)
+    assert found(admin)
     assert [place for place, text in shown.items() if token in text.replace("=\r\n", "")] == []

@@ -23,7 +23,7 @@ def test_retry_takes_what_was_counted_and_does_it_once(office, sign_in):
     office.drain()
     assert [len(outcomes(office.only(to=f"tempfail{n}@example.org"))) for n in (1, 2)] == [2, 1]
     audited = db.session.scalars(select(AuditEntry.detail).where(AuditEntry.action == "bulk retry")).all()
-    assert audited == ["1 notifications: no filter"]
+    assert audited == ["1 notification: no filter"]
 
 
 def test_retry_leaves_what_could_arrive_twice_to_a_person(office, sign_in):

@@ -195,8 +195,11 @@ def test_dismissing_in_bulk_and_what_cannot_be_dismissed(office, sign_in):
 
 def test_all_mail_that_found_no_mailbox_goes_once_the_domain_is_mended(office, sign_in):
     names = crowd(5)
-    office.apply(*notices_to(*names), *(notice(name, f"second-{name}") for name in names))
-    refuse(office, 10, UNKNOWN)
+    for which in ("first", "second"):
+        db.session.query(blocks.Block).delete()  # Both would fail if they left before either refusal was recorded.
+        db.session.commit()
+        office.apply(*map(person, names), *(notice(name, f"{which}-{name}") for name in names))
+        refuse(office, 5, UNKNOWN)
     assert len(office.history(verdict="failed")) == 10
     assert "Retry 10 mails?" in retry_all(office, sign_in()).visible_text
     assert copies(office.smtp) == dict.fromkeys(names, 2)

@@ -4,7 +4,9 @@ import pytest
 import zstandard
 from sqlalchemy import select
 
+from tests.operations.reports import bounce_back
 from tests.support.cases import case, item
+from tests.support.outbox import act
 from tests.support.records import edit, event, notice, person, registration, user
 from tests.support.web import add_user
 from webapp import audit, clock, erasure
@@ -14,8 +16,10 @@ from webapp.db import Base, db
 from webapp.imports import uploads
 from webapp.imports.options import Options
 from webapp.mail.reading import read_message
-from webapp.outbox import blocks, catalogue
+from webapp.notices import trial
+from webapp.outbox import actions, blocks, catalogue, drafts
 from webapp.outbox.sending import courier
+from webapp.people import opting
 from webapp.people.models import Person
 
 ZOE = person(name="Zoë Quillfeather", email="zq.private@example.org")
@@ -95,6 +99,34 @@ def test_importing_them_again_sends_nothing(office, sign_in, busy_life, address)
     office.apply(ZOE | {"email": address}, registration(), notice())
     office.tick()
     assert {mail["status"] for mail in office.history(to=address)} == {"skipped", "scheduled"}
+
+
+@pytest.mark.parametrize("trace", ["test mail", "opt-out", "refusal", "bounce", "purged refusal"])
+def test_no_address_that_they_ever_had_remains(office, sign_in, monkeypatch, trace):
+    before = "zq.before@example.org"
+    office.apply(ZOE | {"email": before})
+    if trace == "test mail":
+        drafts.add([trial.draft(before, "Ines"), trial.draft(ZOE["email"], "Ines")])
+    elif trace == "opt-out":
+        opting.choose(office.get(Person, "zoe"), opted_out=True, by="Ines", reason="Asked.")
+    else:
+        office.smtp.script("rcpt", f"550 5.1.1 <{before}> is unknown", times=int(trace != "bounce"))
+        office.apply(notice())
+    db.session.commit()
+    office.drain()
+    if trace == "bounce":
+        bounce_back(office.only(), f"550 5.1.1 <{before}> is unknown")
+    office.apply(ZOE)
+    if trace == "refusal":
+        act(actions.retry, office.only()["id"])
+    office.settings(retention_days=int(trace == "purged refusal"))
+    office.wait(days=2)
+    office.drain()
+    monkeypatch.setattr(catalogue, "STEP", 1)
+    catalogue.catch_up(clock.now())
+    assert {"blocks.address", "notifications.to_address"} & places()
+    erase(office, sign_in())
+    assert places() == set()
 
 
 def test_it_needs_a_tick_and_for_a_client_the_cases_permission(office, sign_in):

@@ -4,8 +4,10 @@ import pytest
 
 from tests.support.cases import case
 from tests.support.outbox import SEVEN_DAYS_BEFORE, act
-from tests.support.records import booking, edit, person, user
+from tests.support.records import booking, edit, person, registration, user
+from webapp.db import db
 from webapp.outbox import actions, blocks
+from webapp.people import opting
 from webapp.people.models import Person
 from webapp.web.preferences.words import WORDS
 
@@ -86,3 +88,41 @@ def test_staff_record_an_opt_out_and_undo_it(office, sign_in, link):
 
 def test_every_language_has_every_phrase():
     assert all(WORDS[code].keys() == WORDS["en"].keys() for code in ("de", "fr", "es"))
+
+
+def has_opted_out(office, ref):
+    return blocks.Scope.OPT_OUT in opting.blocks_on(office.get(Person, ref))
+
+
+def choose(office, ref, opted_out):
+    opting.choose(office.get(Person, ref), opted_out=opted_out, by="a test", reason="Asked.")
+    db.session.commit()
+
+
+@pytest.mark.parametrize("on_the_way", ["ben@example.org", None])
+def test_an_opt_out_stays_with_the_one_who_chose_it(office, on_the_way):
+    office.apply(*booking(reminders=["7d"]), person("ben"), registration("ben"), notify=False)
+    choose(office, "zoe", True)
+    for address in (on_the_way, "new@example.org"):
+        office.apply(edit("person", "zoe", email=address))
+        assert (has_opted_out(office, "zoe"), has_opted_out(office, "ben")) == (True, False)
+    office.move_to("2027-04-26T14:00Z")
+    office.drain()
+    assert [mail.recipients for mail in office.smtp.received] == [["ben@example.org"]]
+
+
+def test_nobody_takes_an_opt_out_along_from_an_address_that_they_had_by_mistake(office):
+    office.apply(person(), person("ben"))
+    choose(office, "zoe", True)
+    office.apply(edit("person", "ben", email="zoe@example.org"), edit("person", "ben", email="ben@example.org"))
+    assert not has_opted_out(office, "ben")
+
+
+def test_opting_back_in_at_a_shared_address_speaks_for_oneself(office):
+    office.apply(person(), person("ben", email="zoe@example.org"), person("noor", email=None))
+    choose(office, "zoe", True)
+    assert has_opted_out(office, "ben")
+    choose(office, "ben", False)
+    assert [has_opted_out(office, ref) for ref in ("zoe", "ben", "noor")] == [True, False, False]
+    choose(office, "zoe", False)
+    assert not has_opted_out(office, "zoe")

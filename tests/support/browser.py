@@ -46,6 +46,7 @@ def findings(page):
 
 
 def check_page(page):
+    page.wait_for_load_state()  # After a click, the styles may not have arrived yet.
     found = findings(page)
     assert not found, f"{page.url}: {found}"
 

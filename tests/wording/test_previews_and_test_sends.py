@@ -46,7 +46,7 @@ def test_personal_links_are_stand_ins(office, admin):
     [
         ("templates", set()),
         ("events", {"registration.confirmed"}),
-        ("history", {"registration.confirmed", "case.created.client"}),
+        ("history", {"registration.confirmed"}),
         ("cases", {"case.created.client", "case.created.staff"}),
     ],
 )

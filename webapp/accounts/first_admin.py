@@ -24,7 +24,7 @@ def announcement() -> str | None:
     """What to print at a start, while no admin can sign in."""
     if not is_needed():
         return None
-    url = settings.site().url
+    url = settings.site().address
     how = "this link" if url else "this path at the site's address"
     link = f"{url or ''}/setup/{tokens.issue('admin', _state())}"
     return f"To create the first admin, open {how}. It works once, for {VALID_HOURS} hours:\n\n  {link}\n"

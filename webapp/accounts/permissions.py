@@ -6,12 +6,12 @@ from webapp.errors import Forbidden
 
 PERMISSIONS = {
     "history": "Read the history of mail",
-    "resend": "Retry, resend and cancel mail",
+    "resend": "Retry, resend, cancel and dismiss mail",
     "templates": "Edit mail templates",
     "settings": "Change settings",
     "task": "Set the task's interval and run it",
     "events": "Manage events, people and registrations",
-    "cases": "Manage cases and read what is internal to them",
+    "cases": "Manage cases, and read their mail",
     "users": "Manage users and roles",
 }
 ADMIN = "admin"

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 from sqlalchemy.exc import OperationalError
 from werkzeug.exceptions import ServiceUnavailable
 
-from webapp import records
+from webapp import fields, records
 from webapp.accounts.permissions import Actor
 from webapp.api import intake
 from webapp.api.intake import Query
@@ -74,7 +74,11 @@ def _listed(body: bytes) -> list[object]:
     try:
         data = from_json(body.removeprefix(BOM_UTF8), allow_inf_nan=False)
     except ValueError as error:
-        problem = "is nested more than 200 deep" if "recursion limit" in str(error) else f"is not JSON ({error})"
+        problem = (
+            "is nested more than 200 deep"
+            if "recursion limit" in str(error)
+            else f"is not JSON{fields.place_in_json(error)}"
+        )
         raise Refused(f"the body {problem}") from None
     if not isinstance(data, list):
         raise Refused("the body must be a JSON list of records; put a single one in [ ] too")

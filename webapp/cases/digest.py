@@ -5,21 +5,21 @@ scheduled notification, and takes lines only until a worker first claims it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import ColumnElement, exists, select, update
 
 from webapp import clock, settings
-from webapp.cases import rules, statuses
+from webapp.cases import access, rules, statuses
 from webapp.cases.models import Digest, DigestLine, Entry
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among, chunks, insert_many, update_many
 from webapp.outbox import drafts, states
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Stop
-from webapp.outbox.models import Notification, Status
+from webapp.outbox.models import Notification, Priority, Status
 from webapp.settings import Settings
 
 MOST_LINES = 300  # More make a second mail, so that no digest outgrows the limits of a template.
@@ -58,12 +58,28 @@ def leave_out(stops: dict[int, Stop]) -> None:
         update_many(_N, [{"id": one, **states.stopped(stop, now)} for one, stop in stops.items()])
 
 
-def waiting(*conditions: ColumnElement[bool]) -> list[tuple[int, Entry]]:
-    """The entries in digests that have not gone yet, each with the user whom it waits for."""
+def waiting(*conditions: ColumnElement[bool]) -> list[tuple[int, int, int]]:
+    """The lines of digests that have not gone yet: the notification that each stands for, its entry and its user."""
     pending = select(_N.id).where(_N.id == Digest.notification_id, _N.finished_at.is_(None)).exists()
-    query = select(Digest.user_id, Entry).select_from(DigestLine).join(Digest).join(Entry)
-    query = query.where(pending, ~DigestLine.left_out, *conditions).order_by(Entry.id)
-    return [(user_id, entry) for user_id, entry in db.session.execute(query)]
+    query = (
+        select(DigestLine.notification_id, Entry.id, Digest.user_id).select_from(DigestLine).join(Digest).join(Entry)
+    )
+    return [(*row,) for row in db.session.execute(query.where(pending, ~DigestLine.left_out, *conditions))]
+
+
+def withdraw(notification_ids: Collection[int], stop: Stop) -> None:
+    """Take these out of their digests. One that a worker has built already is left to the worker's own check."""
+    carried = {one: digest.id for one, digest in carriers(notification_ids).items()}
+    free = select(_N.id).where(among(_N.id, set(carried.values())), _N.next_attempt_at.is_not(None))
+    held = set(db.session.scalars(free.with_for_update(skip_locked=True)))
+    leave_out({one: stop for one, digest_id in carried.items() if digest_id in held})
+
+
+def reschedule(chosen: Settings, now: datetime) -> None:
+    """After a change of the digest's time, or of the zone that it is in."""
+    ahead = (_N.priority == int(Priority.SCHEDULED), _N.next_attempt_at > now, _N.kind == rules.DIGEST)
+    statement = update(_N).where(*ahead).values(states.rescheduled(next_time(now, chosen)))
+    db.session.execute(statement, execution_options={"synchronize_session": False})
 
 
 def carriers(notification_ids: Iterable[int]) -> dict[int, Notification]:
@@ -101,7 +117,9 @@ def _begin(first: AnyRow) -> Digest:
     db.session.add(digest)
     db.session.flush()
     to, due_at = (first.to_name, first.to_address), next_time(clock.now(), settings.current())
-    draft = Draft(rules.DIGEST, None, first.recipient, {"digest": digest.id}, *to, "Daily digest", due_at, "cases")
+    draft = Draft(
+        rules.DIGEST, None, first.recipient, {"digest": digest.id}, *to, "Daily digest", due_at, access.PERMISSION
+    )
     drafts.add([draft])
     digest.notification_id = db.session.scalar(select(_N.id).where(_N.dedup_key == draft.key))
     return digest

@@ -14,13 +14,14 @@ from webapp.cases.validity import Review
 from webapp.db import db
 from webapp.db.bulk import among
 from webapp.outbox.kinds import Check, Kind, Letter, Mail, RetryRule, Stop, declare
+from webapp.outbox.wording import language_for
 from webapp.settings import Settings, Site
 
 _EXCERPT = 1000
 _DIGEST_VARIABLES = {
     "count": "How many entries it carries",
-    "cases": "The cases, each with title, number, status, due, link and entries; "
-    "an entry has event, when, by, text and new_status",
+    "cases": "The cases, each with title, number, status, client, due, link and entries; "
+    "an entry has event, when, by, text, new_status and changes; a change has field (title, due or staff), old and new",
 }
 
 
@@ -33,7 +34,7 @@ def _review(mails: Sequence[Mail], site: Site) -> Check:
     review = Review((mail.payload["entry"] for mail in mails), site)
 
     def check(mail: Mail) -> Letter | Stop:
-        found = review.judge(mail.payload["entry"], mail.recipient, resent=bool(mail.resend_of_id))
+        found = review.judge(mail.payload["entry"], mail)
         return found if isinstance(found, Stop) else letters.letter(*found, site, review.now)
 
     return check
@@ -47,13 +48,9 @@ def _review_digests(mails: Sequence[Mail], site: Site) -> Check:
     review = Review((line.entry_id for some in lines.values() for line in some), site)
 
     def check(mail: Mail) -> Letter | Stop:
-        resent = bool(mail.resend_of_id)
-        found = {
-            line.notification_id: review.judge(line.entry_id, mail.recipient, resent=resent)
-            for line in lines[mail.payload["digest"]]
-        }
+        found = {line.notification_id: review.judge(line.entry_id, mail) for line in lines[mail.payload["digest"]]}
         # Only a worker's own check is evidence: a look at a digest that has gone must not rewrite what it carried.
-        if mail.claim and not resent:
+        if mail.claim and not mail.resend_of_id:
             digest.leave_out({one: stop for one, stop in found.items() if isinstance(stop, Stop)})
         if not (valid := [each for each in found.values() if not isinstance(each, Stop)]):
             return Stop("Nothing in the digest is still true and still for this recipient.", cause="no longer true")
@@ -66,10 +63,11 @@ def _digest_letter(told: Sequence[Story], to: Recipient, site: Site) -> Letter:
     cases: dict[int, dict[str, Any]] = {}
     for story in told:
         values = letters.values(story, to, site)
-        head = {name: values[name] for name in ("title", "number", "status", "due", "link")}
+        head = {name: values[name] for name in ("title", "number", "status", "client", "due", "link")}
         text = values.get("text", "")
         line = {name: values.get(name) for name in ("when", "by", "new_status")}
         line["event"] = story.entry.kind.removeprefix("case.")
+        line["changes"] = letters.changes(story.entry, language_for(to.language, site))
         line["text"] = text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"
         cases.setdefault(story.case.id, {**head, "entries": []})["entries"].append(line)
     return Letter(to.name, to.address, {"count": len(told), "cases": list(cases.values())}, to.language)

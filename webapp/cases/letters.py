@@ -3,14 +3,15 @@
 from datetime import date, datetime
 from typing import Any
 
-from webapp.cases import links, rules
-from webapp.cases.models import Case, CaseTask, Side
+from webapp.cases import access, links, rules
+from webapp.cases.models import Case, CaseTask, Entry, Side
 from webapp.cases.recipients import Recipient, client_of, side_of
 from webapp.cases.stories import Story
 from webapp.mail.dates import format_day, format_when
 from webapp.outbox.kinds import Letter
 from webapp.outbox.wording import language_for
 from webapp.settings import Site
+from webapp.words import sort_key
 
 _SHARED = {
     "title": "The case's title",
@@ -78,14 +79,24 @@ def values(story: Story, to: Recipient, site: Site) -> dict[str, Any]:
     }
 
 
+def changes(entry: Entry, language: str) -> list[dict[str, str]]:
+    """What an update changed."""
+
+    def shown(name: str, value: str | None) -> str:
+        return format_day(date.fromisoformat(value), language) if value and name == "due" else value or ""
+
+    changed = entry.detail.items() if entry.kind == rules.UPDATED else ()
+    return [{"field": name, "old": shown(name, old), "new": shown(name, new)} for name, (old, new) in changed]
+
+
 def staff_names(case: Case) -> str:
-    return ", ".join(sorted(user.label for user in case.staff))
+    return ", ".join(sorted((user.label for user in case.staff if access.may_read(user)), key=sort_key))
 
 
 def _of_entry(story: Story, language: str) -> dict[str, Any]:
     entry, case, item = story
     if isinstance(item, CaseTask):
-        return {"text": item.words, "action_required": item.awaits_client, "done": item.done}
+        return {"text": item.words, "action_required": item.awaits_client and case.outstanding, "done": item.done}
     if item:
         return {"text": item.words}
     if entry.kind == rules.STATUS_CHANGED:

@@ -5,7 +5,7 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Column, ForeignKey, Index, Table
+from sqlalchemy import Column, ForeignKey, Index, Table, false
 from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
 from webapp.accounts.models import User
@@ -45,7 +45,8 @@ class Case(Referenced):
     client_id: Mapped[int | None] = mapped_column(ForeignKey("people.id", ondelete="SET NULL"), index=True)
     contact_email: Mapped[str | None]
     created_at: Mapped[datetime]
-    clients: Mapped[int] = mapped_column(default=0)  # Rises with each change of client, which ends earlier links.
+    clients: Mapped[int] = mapped_column(default=0)  # Rises whenever the client's links are revoked.
+    client_since: Mapped[datetime | None]  # When it last rose.
     look_at: Mapped[datetime | None]  # When it may next need a reminder.
 
     client: Mapped[Person | None] = relationship(lazy="joined")
@@ -62,6 +63,8 @@ class Item(Referenced):
     visible: Mapped[bool]
     created_at: Mapped[datetime]
     showings: Mapped[int] = mapped_column(default=0)  # How often it was announced after being hidden.
+    # An earlier client wrote it, or was shown it and the present one has not been.
+    earlier_client: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     @declared_attr
     def case(self) -> Mapped[Case]:
@@ -92,7 +95,7 @@ class Activity(Written):
 
 
 class Message(Written):
-    """Between staff and the client, so always visible."""
+    """Between staff and the client, so visible unless it has been hidden."""
 
     __tablename__ = "case_messages"
 
@@ -110,7 +113,7 @@ class CaseTask(Item):
 
     @property
     def shown(self) -> bool:
-        return self.visible or self.awaits_client
+        return self.visible or (self.awaits_client and not self.earlier_client)
 
     @property
     def words(self) -> str:

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from webapp.accounts.models import Role, User
 from webapp.accounts.permissions import ADMIN
-from webapp.cases import rules
+from webapp.cases import access, rules
 from webapp.cases.models import Case, Item, Side
 from webapp.cases.rules import Untold
 from webapp.db import db
@@ -60,6 +60,10 @@ def client_of(case: Case) -> Recipient:
     return Recipient(case.client if case.client and case.client.active else case)
 
 
+def same_address(address: str | None, other: str | None) -> bool:
+    return (address or "").lower() == (other or "").lower()
+
+
 def side_of(recipient_key: str | None) -> Side:
     return Side.CLIENT if recipient_key and not recipient_key.startswith("user:") else Side.STAFF
 
@@ -81,7 +85,7 @@ class Deciding:
         return Decision(others, Untold.OWN_DOING if staff and not others else None)
 
     def staff_of(self, case: Case) -> list[User]:
-        return sorted((user for user in case.staff if user.active), key=lambda user: user.id) or self._admins
+        return sorted((user for user in case.staff if access.may_read(user)), key=lambda user: user.id) or self._admins
 
     @cached_property
     def _admins(self) -> list[User]:

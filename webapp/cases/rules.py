@@ -62,7 +62,7 @@ TABLE = {
     ACTIVITY_ADDED: Row("Activity added", {Side.CLIENT: _VISIBLE_FROM_STAFF, Side.STAFF: _FROM_CLIENT}),
     TASK_ADDED: Row("Task added", {Side.CLIENT: _SHOWN_TASK}),
     TASK_COMPLETED: Row("Task completed", {Side.CLIENT: Cell("if visible", None, lambda task: task.visible)}),
-    MESSAGE_ADDED: Row("Message added", {Side.CLIENT: Cell("if from staff", Side.STAFF), Side.STAFF: _FROM_CLIENT}),
+    MESSAGE_ADDED: Row("Message added", {Side.CLIENT: _VISIBLE_FROM_STAFF, Side.STAFF: _FROM_CLIENT}),
     DOCUMENT_ADDED: Row("Document added", {Side.CLIENT: _VISIBLE_FROM_STAFF, Side.STAFF: _FROM_CLIENT}),
     DUE: Row("Due reminder", {Side.STAFF: _YES}),
     OVERDUE: Row("Overdue reminder", {Side.STAFF: _YES}),

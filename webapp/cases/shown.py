@@ -4,16 +4,22 @@ from typing import Any
 
 from sqlalchemy import Boolean, Integer, Subquery, cast, literal, null, select, union_all
 
-from webapp.cases.models import ITEM_TYPES, Activity, CaseTask, Document, Item, Message
+from webapp.cases.models import ITEM_TYPES, Activity, Case, CaseTask, Document, Item, Message
 from webapp.db import db
 
-_AWAITS_CLIENT = CaseTask.client_action & ~CaseTask.done
+_AWAITS_CLIENT = CaseTask.client_action & ~CaseTask.done & ~CaseTask.earlier_client
 
 
 def listing(case_id: int) -> Subquery:
     def part(model: type[Item], words: Any, *, also: Any = False, size: Any = None, done: Any = None) -> Any:
         extra = cast(null(), Integer) if size is None else size, cast(null(), Boolean) if done is None else done
-        shared = (literal(ITEM_TYPES[model]).label("type"), model.id, model.created_at, model.author)
+        shared = (
+            literal(ITEM_TYPES[model]).label("type"),
+            model.id,
+            model.created_at,
+            model.author,
+            model.earlier_client,
+        )
         query = select(*shared, words.label("words"), extra[0].label("size"), extra[1].label("done"))
         return query.where(model.case_id == case_id, model.visible | also)
 
@@ -25,6 +31,7 @@ def listing(case_id: int) -> Subquery:
     ).subquery("shown")
 
 
-def awaited(case_id: int) -> list[str]:
-    query = select(CaseTask.title).where(CaseTask.case_id == case_id, _AWAITS_CLIENT).order_by(CaseTask.id)
-    return list(db.session.scalars(query))
+def awaited(case: Case) -> list[str]:
+    """A case that is closed asks for nothing."""
+    query = select(CaseTask.title).where(CaseTask.case_id == case.id, _AWAITS_CLIENT).order_by(CaseTask.id)
+    return list(db.session.scalars(query)) if case.outstanding else []

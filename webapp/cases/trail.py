@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import insert
 
-from webapp.cases import digest, rules
+from webapp.cases import access, digest, rules
 from webapp.cases.models import ITEM_TYPES, Case, Entry, Item, Side, case_key
 from webapp.cases.recipients import Deciding, Decision, Recipient
 from webapp.cases.rules import Untold
@@ -16,7 +16,7 @@ from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Status
 
-NO_STAFF = Stop("No active staff are assigned, and there is no active admin.", Status.SKIPPED, "no staff")
+NO_STAFF = Stop("Nobody who can open the case is assigned, and there is no active admin.", Status.SKIPPED, "no staff")
 NO_CLIENT = Stop("The case has no active client and no contact email.", Status.SKIPPED, "no address")
 
 
@@ -88,7 +88,7 @@ def _draft(happening: Happening, side: Side, to: Recipient | None) -> Draft:
         to.name if to else "",
         to.address if to else None,
         f"{case.title} [#{case.id}]",
-        permission="cases" if side == Side.STAFF else None,
+        permission=access.PERMISSION,
         needs_link=side == Side.CLIENT,
         stop=NO_STAFF if to is None else NO_CLIENT if to.row is case and not to.address else None,
     )

@@ -5,19 +5,27 @@ from datetime import date
 
 from webapp import clock
 from webapp.cases import reminders, rules, statuses, stories
-from webapp.cases.models import CaseTask, Side
-from webapp.cases.recipients import Deciding, Recipient, side_of
+from webapp.cases.models import Case, CaseTask, Side
+from webapp.cases.recipients import Deciding, Recipient, same_address, side_of
 from webapp.cases.rules import Untold
 from webapp.cases.stories import Story
-from webapp.outbox.kinds import Stop
+from webapp.mail.delivery import Cause
+from webapp.outbox.blocks import Scope
+from webapp.outbox.kinds import Mail, Stop
 from webapp.settings import Site
 
 GONE = Stop("The case no longer exists.", cause="case gone")
-_NO_LONGER = {
+NO_LONGER = {
     Side.CLIENT: Stop("The recipient is no longer the case's client, or is not active.", cause="no longer the client"),
-    Side.STAFF: Stop("The recipient is no longer the case's staff, or is not active.", cause="no longer staff"),
+    Side.STAFF: Stop("The recipient is no longer the case's staff, or may no longer open it.", cause="no longer staff"),
 }
+WRONG_ADDRESS = (Cause.UNKNOWN_MAILBOX, Cause.RECIPIENT_REFUSED, Scope.SUPPRESSED)
 _HIDDEN = Stop("The entry is no longer visible to the client.", cause=Untold.NOT_VISIBLE)
+
+
+def _is_for_present_contact(mail: Mail, case: Case) -> bool:
+    """A contact is known only by their address, so another one is another client, unless it corrects a wrong one."""
+    return not mail.to_address or same_address(mail.to_address, case.contact_email) or mail.cause in WRONG_ADDRESS
 
 
 class Review:
@@ -27,7 +35,9 @@ class Review:
         overdue = {story.case.id for story in self.stories.values() if story.entry.kind == rules.OVERDUE}
         self._reminded = reminders.latest_entries(overdue)
 
-    def judge(self, entry_id: int, recipient_key: str | None, *, resent: bool) -> tuple[Story, Recipient] | Stop:
+    def judge(self, entry_id: int, mail: Mail) -> tuple[Story, Recipient] | Stop:
+        """The mail is the entry's own, or the digest that carries it."""
+        recipient_key, resent = mail.recipient, bool(mail.resend_of_id)
         if not (story := self.stories.get(entry_id)):
             return GONE
         side = side_of(recipient_key)
@@ -36,7 +46,9 @@ class Review:
             hidden = decision.untold == Untold.NOT_VISIBLE
             return _HIDDEN if hidden else Stop(decision.untold.sentence, cause=decision.untold)
         if not (recipient := next((one for one in decision.recipients if one.key == recipient_key), None)):
-            return _NO_LONGER[side]
+            return NO_LONGER[side]
+        if recipient.row is story.case and not (resent or _is_for_present_contact(mail, story.case)):
+            return NO_LONGER[side]
         stop = self._untrue(story) or (None if resent else self._superseded(story, side))
         return stop or (story, recipient)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, false, func, select
 
 from webapp.accounts.permissions import Actor
+from webapp.cases import access
 from webapp.db import db
 from webapp.editor.template_checks import Source, checked
 from webapp.editor.template_samples import PERSONAL_LINK, sample_values
@@ -16,7 +17,7 @@ from webapp.outbox import checks
 from webapp.outbox.catalogue import FINISHED
 from webapp.outbox.claims import MAIL_COLUMNS
 from webapp.outbox.compose import template_values
-from webapp.outbox.kinds import Letter, Mail, Stop
+from webapp.outbox.kinds import Letter, Stop
 from webapp.outbox.models import Notification, Status
 from webapp.outbox.wording import Wording
 from webapp.settings import Site
@@ -35,7 +36,7 @@ class Preview(NamedTuple):
 def opened_by(slot: Slot) -> tuple[str, ...]:
     """Any one of these permissions opens the real records behind this template."""
     if slot.family == "case":
-        return ("cases", "history") if slot.audience == "client" else ("cases",)
+        return (access.PERMISSION,)
     return ("history",) if slot.family in ("user", "test") else ("history", "events")
 
 
@@ -67,7 +68,7 @@ def _usable(slot: Slot, actor: Actor) -> list[ColumnElement[bool]]:
         return [false()]
     conditions = [_N.kind == slot.kind.name, visibility.readable(actor)]
     if slot.audience:
-        conditions.append(_N.permission.is_not(None) if slot.audience == "staff" else _N.permission.is_(None))
+        conditions.append(_N.needs_link == (slot.audience == "client"))  # Only a client's mail holds a personal link.
     return conditions
 
 
@@ -76,8 +77,7 @@ def _real_values(slot: Slot, site: Site, actor: Actor, notification_id: int) -> 
     row = db.session.execute(select(*MAIL_COLUMNS).where(_N.id == notification_id, *_usable(slot, actor))).first()
     if not row:
         return "That mail is gone, or is not one that you may see here."
-    # With a claim, a check counts as a worker's own and may write.
-    letter = checks.check([Mail(*row)._replace(claim=0)], site)[notification_id]
+    letter = checks.foresee([row], site)[notification_id]
     if isinstance(letter, Stop):
         return f"That mail would not be sent today. {letter.reason}"
     if not isinstance(letter, Letter) or letter.audience != slot.audience:

@@ -85,10 +85,12 @@ def _of_case(slot: Slot, site: Site) -> dict[str, object]:
     if slot.audience == "client":
         return values
     values |= _FOR_STAFF
+    moved = {"field": "due", "old": values["old_due"], "new": values["due"]}
     entries = [
+        {"event": "updated", "by": values["by"], "text": "", "new_status": None, "changes": [moved]},
         {"event": "status_changed", "by": values["by"], "text": "", "new_status": values["status"]},
         {"event": "message_added", "by": values["client"], "text": "I have posted the form.", "new_status": None},
     ]
-    case = {name: values[name] for name in ("title", "number", "status", "due", "link")}
-    case["entries"] = [entry | {"when": values["when"]} for entry in entries]
+    case = {name: values[name] for name in ("title", "number", "status", "client", "due", "link")}
+    case["entries"] = [{"when": values["when"], "changes": []} | entry for entry in entries]
     return values | {"count": len(entries), "cases": [case]}

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, delete, select, update
 
 from webapp.audit import AuditEntry
-from webapp.cases import rules
+from webapp.cases import clients, rules
 from webapp.cases.models import Activity, Case, CaseTask, Digest, DigestLine, Document, Entry, Message, case_key
 from webapp.db import db
 from webapp.db.bulk import among
@@ -32,6 +32,9 @@ def erase(traces: Traces, now: datetime) -> None:
     mentions.blank([Entry.actor, Entry.detail], among(Entry.case_id, others))
     for column in _WORDS:
         mentions.blank([column], among(column.class_.case_id, others))
+    for case in db.session.scalars(select(Case).where(traces.is_their_contact)):
+        if clients.is_another(case, case.client, None):
+            clients.replace(case, case.client, None, now)
     db.session.execute(update(Case).where(traces.is_their_contact).values(contact_email=None))
 
     topics = [case_key(case_id) for case_id in traces.own_cases]

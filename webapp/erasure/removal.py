@@ -8,6 +8,7 @@ from sqlalchemy import delete, update
 from sqlalchemy.exc import OperationalError
 
 from webapp import audit, records
+from webapp.accounts import submissions
 from webapp.accounts.permissions import Actor
 from webapp.audit import AuditEntry
 from webapp.cases.models import case_key
@@ -18,7 +19,7 @@ from webapp.erasure.traces import Traces
 from webapp.evidence.bulk import Proposal
 from webapp.imports.models import Upload
 from webapp.outbox import blocks, catalogue
-from webapp.outbox.blocks import Block, Scope
+from webapp.outbox.blocks import Block
 from webapp.outbox.gate import Gate
 from webapp.outbox.models import Notification
 from webapp.people.models import Person
@@ -56,9 +57,11 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
         db.session.execute(delete(AuditEntry).where(AuditEntry.about == traces.key))
         db.session.execute(delete(Upload).where(traces.uploads))
         traces.anywhere.blank([AuditEntry.actor, AuditEntry.detail])
+        submissions.erase_contents()
         traces.anywhere.blank([Gate.detail])
         traces.anywhere.blank([Proposal.described])
         _block(traces.own_addresses | ({person.email} if person.email and block_shared else set()))
+        db.session.execute(delete(Block).where(Block.chosen_by == traces.key, Block.address.is_(None)))
         db.session.execute(delete(Person).where(Person.id == person_id))
         audit.record(actor.name, "person erased", f"Person {person_id}; cases: {len(traces.own_cases)}, {summary}")
 
@@ -66,7 +69,7 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
 def _block(addresses: set[str]) -> None:
     """Only the hash stays. An earlier entry's reason may be a server's reply, which quotes the address."""
     for address in addresses:
-        blocks.block(address, Scope.SUPPRESSED, REASON)
+        blocks.suppress(address, REASON)
     theirs = update(Block).where(among(Block.key, map(blocks.address_key, addresses)))
     db.session.execute(theirs.values(address=None, reason=REASON, notification_id=None))
 

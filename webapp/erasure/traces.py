@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy import ColumnElement, Text, func, or_, select
 
 from webapp.accounts.models import User
 from webapp.cases.models import Case, Entry
@@ -15,6 +15,7 @@ from webapp.events.models import Registration
 from webapp.imports.models import Stage, Upload
 from webapp.outbox.export import LISTED
 from webapp.outbox.models import Notification
+from webapp.people import addresses
 from webapp.people.models import Person, person_key
 
 _N = Notification
@@ -25,11 +26,12 @@ _TO_A_CONTACT = _N.recipient.between("contact", "d") & _N.recipient.startswith("
 class Traces:
     def __init__(self, person: Person) -> None:
         self.person, self.key = person, person_key(person.id)
-        written_to = db.session.execute(select(_N.to_name, _N.to_address).where(_N.recipient == self.key).distinct())
-        known_as = [(person.name, person.email), *written_to]
-        # Earlier names and addresses too, as far as their mail shows them.
-        self.names = {name for name, _ in known_as if name}
-        self.addresses = {address for _, address in known_as if address}
+        shown = select(_N.to_name, _N.to_address, _N.earlier_addresses).where(_N.recipient == self.key)
+        known_as = [(person.name, person.email, None), *db.session.execute(shown.distinct())]
+        # Earlier names too, as far as their mail shows them.
+        self.names = {name for name, _, _ in known_as if name}
+        self.addresses = {one for _, last, earlier in known_as for one in (last, *(earlier or "").split()) if one}
+        self.addresses |= addresses.former(person)
         self.own_cases = list(db.session.scalars(select(Case.id).where(Case.client_id == person.id)))
 
     @cached_property
@@ -74,16 +76,19 @@ class Traces:
 
     @property
     def their_mail(self) -> ColumnElement[bool]:
-        as_contact = _TO_A_CONTACT & self.is_their_address(_N.to_address, self.own_addresses)
-        return or_(_N.recipient == self.key, as_contact)
+        """With what went to one of their addresses and to nobody in particular, as to a contact or as a test."""
+        spaced = func.lower(" " + _N.earlier_addresses + " ", type_=Text)
+        earlier = (spaced.contains(f" {address.lower()} ", autoescape=True) for address in self.own_addresses)
+        to_them = or_(self.is_their_address(_N.to_address, self.own_addresses), *earlier)
+        return or_(_N.recipient == self.key, _TO_A_CONTACT & to_them, _N.recipient.is_(None) & to_them)
 
     @property
     def uploads(self) -> ColumnElement[bool]:
         """A file is kept until it is imported. It may name them in any format or encoding, so every one goes."""
         return or_(Upload.stage != Stage.IMPORTED, self.anywhere.may_be_in(Upload.name, Upload.outcome, Upload.options))
 
-    def is_their_address(self, column: Any, addresses: Iterable[str] | None = None) -> ColumnElement[bool]:
-        chosen = set(self.addresses if addresses is None else addresses)
+    def is_their_address(self, column: Any, some: Iterable[str] | None = None) -> ColumnElement[bool]:
+        chosen = set(self.addresses if some is None else some)
         return among(func.lower(column), chosen | {address.lower() for address in chosen})
 
     def counts(self) -> dict[str, int]:

@@ -38,7 +38,7 @@ def draft(registration: Registration, status: str, revision: int, was: str | Non
         person.name,
         person.email,
         subject,
-        to_inactive=overtaken or not person.active,
+        expects_stop=overtaken or not person.active,
     )
 
 

@@ -69,7 +69,7 @@ def draft(kind: str, subject: str, attendee: Attendee, payload: dict[str, Any], 
     topic, recipient = event_key(attendee.event_id), person_key(attendee.person_id)
     payload = {"registration": attendee.id, **payload}
     to = attendee.name, attendee.email
-    return Draft(kind, topic, recipient, payload, *to, subject, to_inactive=not attendee.active, **more)
+    return Draft(kind, topic, recipient, payload, *to, subject, expects_stop=not attendee.active, **more)
 
 
 def when(event: Event, zone: str, language: str) -> str:

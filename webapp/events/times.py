@@ -19,8 +19,8 @@ def parse(text: str) -> date | datetime:
         raise ValueError(problem)
     try:
         value = datetime.fromisoformat(text) if form["time"] else date.fromisoformat(text)
-    except ValueError as error:
-        raise ValueError(f"{problem} ({error})") from None
+    except ValueError:
+        raise ValueError(f"{text[:80]!r} is not a day or time that exists") from None
     if value.year not in _YEARS:
         raise ValueError(f"the year {value.year} is not between {_YEARS[0]} and {_YEARS[-1]}")
     return value

@@ -21,6 +21,7 @@ from webapp.outbox import actions, checks, verdicts
 from webapp.outbox.claims import MAIL_COLUMNS
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Attempt, Notification, Status
+from webapp.words import plural
 
 _N = Notification
 IN_PAGE = 500  # More are left to a worker.
@@ -115,7 +116,7 @@ def confirm(token: str, actor: Actor) -> Done:
     if not taken:
         raise Refused("this was done already, or its count is more than an hour old; nothing more was changed")
     ids, when = sorted(taken.ids), taken.counted_at.isoformat()
-    audit.record(actor.name, f"bulk {taken.action}", f"{len(ids):,} notifications: {taken.described}")
+    audit.record(actor.name, f"bulk {taken.action}", f"{plural(len(ids), 'notification')}: {taken.described}")
     outdated = _dismiss_outdated(taken.outdated or [], actor.name)
     if len(ids) <= IN_PAGE:
         return Done(taken.action, len(ids), _act(taken.action, ids, actor.name, taken.counted_at), outdated)

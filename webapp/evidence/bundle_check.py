@@ -36,8 +36,8 @@ def check(path: Path, key: Ed25519PublicKey) -> form.Manifest:
                 _check_directory(archive)
                 manifest = _signed_manifest(archive, key)
                 _check_members(archive, manifest)
-        except (BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError, OSError) as error:
-            raise Refused(f"it is damaged, or is no ZIP file ({error})") from None
+        except (BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError, OSError):
+            raise Refused("it is damaged, or is no ZIP file") from None
         sealed, seal = form.sealed_part(file), file.read()
     if not _is_seal(seal, sealed, key):
         raise Refused("its listed members are as signed, but the ZIP file around them was changed or packed anew")

@@ -27,7 +27,7 @@ def draft(ref: str, revision: int, person: Person, subject: str) -> Draft:
         person.name,
         person.email,
         subject,
-        to_inactive=not person.active,
+        expects_stop=not person.active,
     )
 
 

@@ -96,14 +96,10 @@ def find(addresses: Iterable[str]) -> dict[str, list[Block]]:
     return {address: entries for (_, address), entries in on((None, address) for address in addresses).items()}
 
 
-def count_passing(mails: Sequence[tuple[str, str]]) -> int:
-    return count_unblocked([(kind, (None, address)) for kind, address in mails])
-
-
-def count_unblocked(mails: Sequence[tuple[str, Target]]) -> int:
-    """How many of these, each a kind and a target, no block would stop."""
+def stops(mails: Sequence[tuple[str, Target]]) -> list[Stop | None]:
+    """For each of these, a kind and a target, what would stop it."""
     blocked = on(target for _, target in mails)
-    return sum(not (target in blocked and stop_for(KINDS[kind], blocked[target])) for kind, target in mails)
+    return [stop_for(KINDS[kind], blocked.get(target, ())) for kind, target in mails]
 
 
 def may_have_passed(mail: Mail) -> bool:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 from sqlalchemy import select, update
@@ -37,7 +37,7 @@ class Draft:
     chain_id: int | None = None
     copy_of_id: int | None = None
     requested_by: str | None = None
-    to_inactive: bool = False  # Its check will stop it, unless they are active by then.
+    expects_stop: bool = False  # As things stand its check will stop it, so it is not counted as going.
 
     @property
     def key(self) -> bytes:
@@ -51,9 +51,24 @@ def dedup_key(
     return hashlib.sha256(to_json([kind, topic, recipient, sorted(payload.items()), of, nth])).digest()[:16]
 
 
+class Added(NamedTuple):
+    ids: list[int]  # Of the mail to attempt at once.
+    going: int  # How many of those will reach the mail server, as things stand.
+    suppressed: int
+
+
 def add(drafts: Iterable[Draft], priority: Priority = Priority.IMMEDIATE) -> list[int]:
     """Store those that are new, and give the ids of the ones to attempt at once."""
-    return sorted(row.id for row in _store(drafts, priority) if row.status == Status.QUEUED)
+    return sorted(row.id for _, row in _store(drafts, priority) if row.status == Status.QUEUED)
+
+
+def add_and_count(drafts: Iterable[Draft], priority: Priority) -> Added:
+    """The same, for a caller who will say how many go. A draft that was stored before is not counted again."""
+    queued = {row.id: draft for draft, row in _store(drafts, priority) if row.status == Status.QUEUED}
+    wanted = (draft for draft in queued.values() if not draft.expects_stop)
+    stops = blocks.stops([(one.kind, (one.recipient, one.to_address)) for one in wanted if one.to_address])
+    suppressed = sum(stop.cause == blocks.Scope.SUPPRESSED for stop in stops if stop)
+    return Added(sorted(queued), stops.count(None), suppressed)
 
 
 def plan(drafts: Iterable[Draft]) -> int:
@@ -61,19 +76,14 @@ def plan(drafts: Iterable[Draft]) -> int:
     return sum(1 for _ in _store(drafts, Priority.SCHEDULED))
 
 
-def count_going(drafts: Iterable[Draft]) -> int:
-    """How many would reach the mail server, as things stand."""
-    wanted = (draft for draft in drafts if not (draft.stop or draft.to_inactive))
-    return blocks.count_unblocked([(one.kind, (one.recipient, one.to_address)) for one in wanted if one.to_address])
-
-
-def _store(drafts: Iterable[Draft], priority: Priority) -> Iterator[AnyRow]:
+def _store(drafts: Iterable[Draft], priority: Priority) -> Iterator[tuple[Draft, AnyRow]]:
     now = clock.now()
     for chunk in chunks(drafts):
         keyed = {draft.key: draft for draft in chunk}
         spent = _spent([key for key, draft in keyed.items() if KINDS[draft.kind].once])
         rows = [_row(key, draft, priority, now) for key, draft in keyed.items() if key not in spent]
-        yield from insert_new(Notification, rows, Notification.id, Notification.status)
+        added = insert_new(Notification, rows, Notification.id, Notification.status, Notification.dedup_key)
+        yield from ((keyed[row.dedup_key], row) for row in added)
 
 
 def withdraw(ids: Sequence[int], stop: Stop, *, free_key: bool = True) -> list[int]:

@@ -10,6 +10,7 @@ from webapp.db import AnyRow, Base, db
 from webapp.mail.delivery import Cause, Result
 from webapp.outbox.models import Attempt, Notification, Status
 from webapp.settings import Site
+from webapp.words import plural
 
 _PROBE_SECONDS = (15, 30, 60, 120, 300)
 _UNLIMITED = 10**9
@@ -60,7 +61,9 @@ def holds(site: Site, now: datetime) -> list[Hold]:
         found.append(Hold("paused", f"Sending is paused ({paused.cause}): {paused.detail.rstrip('.')}. {ending}"))
     for period, limit, left in _limits(site, now):
         if left <= 0:
-            found.append(Hold(f"{period}_limit", f"The limit of {limit:,} mails a {period} is reached, so mail waits."))
+            found.append(
+                Hold(f"{period}_limit", f"The limit of {plural(limit, 'mail')} a {period} is reached, so mail waits.")
+            )
     return found
 
 

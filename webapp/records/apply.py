@@ -121,7 +121,7 @@ def _apply_one(record: Record | Refused, change: Change) -> Refused | None:
 
 def _finish(change: Change) -> None:
     change.flush()
-    fan_out.replan(change)
+    fan_out.finish(change)
     change.record_withheld()
     _keep_time(change)
 

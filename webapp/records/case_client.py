@@ -7,14 +7,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select
 
 from webapp.accounts.permissions import Actor
-from webapp.cases import rules
+from webapp.cases import access, rules
 from webapp.cases.models import Case, Document, Entry, Side
 from webapp.cases.trail import Happening
 from webapp.db import db
 from webapp.errors import Refused
 from webapp.records import case_trail
 from webapp.records.apply import apply_to, changing, numbered
-from webapp.records.change import Change
+from webapp.records.change import Change, Report
 
 CLIENT = Actor("the client", frozenset({"cases"}))
 ITEMS_AN_HOUR = 20
@@ -48,12 +48,13 @@ def ask_for_link(case: Case) -> None:
         case_trail.log(change, Happening(rules.LINK, case))
 
 
-def mail_link(case: Case, actor: Actor) -> None:
+def mail_link(case: Case, actor: Actor) -> Report:
     """Asked for by staff. A double click does it once."""
-    actor.require("cases")
+    actor.require(access.PERMISSION)
     with changing(actor, in_page=True) as change:
         if not _entries(change, case, timedelta(seconds=5), Entry.kind == rules.LINK):
             case_trail.log(change, Happening(rules.LINK, case))
+    return change.report
 
 
 def _entries(change: Change, case: Case, within: timedelta, which: ColumnElement[bool]) -> int:

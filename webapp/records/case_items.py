@@ -64,6 +64,8 @@ class ItemRecord(Record):
                 raise Refused(f"cannot change once the {self.type_name} exists; give this one its own ref", field=name)
         was_shown = item.shown
         earlier = change.update(item, values)
+        if item.author == Side.STAFF and any(values[name] for name in earlier.keys() & {"visible", "client_action"}):
+            item.earlier_client = False
         detail = {name: [old, values[name]] for name, old in earlier.items() if name != "sha256"}
         if detail.get("done") == [False, True]:
             del detail["done"]
@@ -109,6 +111,7 @@ class MessageRecord(ItemRecord):
 
     author: Author = Side.STAFF
     text: fields.FilledText = ""
+    visible: bool = True
 
 
 class DocumentRecord(ItemRecord):

@@ -1,23 +1,22 @@
 """How a change reaches the audit trails of cases, and what changes to users and settings mean for them."""
 
-from collections.abc import Callable, Collection
-from typing import TypeVar
+from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import select
 
 from webapp.accounts.models import User
 from webapp.accounts.permissions import ADMIN
-from webapp.cases import digest, reminders, rules, statuses, stories, trail
-from webapp.cases.models import Case, Digest, Entry, Side, assignments, case_key
+from webapp.cases import access, digest, handover, reminders, rules, statuses, trail
+from webapp.cases.models import Case, assignments, case_key
 from webapp.cases.recipients import Deciding
 from webapp.cases.rules import Untold
 from webapp.cases.trail import Happening
+from webapp.db import db
 from webapp.db.bulk import among
 from webapp.errors import Refused
 from webapp.records.change import Change
 from webapp.settings import Settings
 
-T = TypeVar("T")
 _DECIDING = ("case recipients",)
 _STATUS_LISTS = {"case_outstanding_statuses", "case_closed_statuses"}
 _REMINDER_SETTINGS = {"case_reminders", "case_overdue_repeat_days", "case_mail_off", "timezone", *_STATUS_LISTS}
@@ -25,40 +24,23 @@ _REMINDER_SETTINGS = {"case_reminders", "case_overdue_repeat_days", "case_mail_o
 
 def log(change: Change, happening: Happening) -> None:
     happening.decide(_deciding(change), change.actor.user_id)
-    if not change.notify and (mails := happening.silence(Untold.WITHOUT_NOTIFYING)):
-        # The entry is the record of this. Only a form's choice goes into the site's audit log as well.
-        if change.in_page:
-            change.after_flush(lambda: change.withhold(case_key(happening.case.id), mails))
-        else:
-            change.withhold("cases", mails)
-    _gather(change, _write, happening)
+    _silence_if_asked(change, happening)
+    change.gather(_write, happening)
 
 
 def reassigned(change: Change, case: Case) -> None:
-    _gather(change, _hand_over_cases, case)
+    change.gather(_hand_over_cases, case)
 
 
-def _hand_over_cases(change: Change, cases: list[Case]) -> None:
-    _hand_over(change, among(Entry.case_id, {case.id for case in cases}))
-
-
-def _hand_over(change: Change, condition: ColumnElement[bool]) -> None:
-    """What waits in the digest of someone who is no longer a case's staff goes to those who now are."""
-    waiting = [(user_id, entry) for user_id, entry in digest.waiting(condition) if entry.kind not in rules.REMINDERS]
-    deciding, happenings = _deciding(change), []
-    for (user_id, entry), story in zip(waiting, stories.of([entry for _, entry in waiting]), strict=True):
-        if all(user.id != user_id for user in deciding.staff_of(story.case)):
-            decision = deciding.decide(entry.kind, Side.STAFF, story.case, story.item, entry.user_id)
-            happenings.append(Happening(entry.kind, story.case, decisions={Side.STAFF: decision}, entry_id=entry.id))
-    _write(change, happenings)
-
-
-def user_changed(change: Change, user: User, *, was_admin: bool) -> None:
-    """They are new, or their role or being active changed."""
+def users_changed(change: Change, users: Collection[User], *, were_admins: bool = False) -> None:
+    """They are new, or their being active, their role or its permissions changed."""
+    change.flush()
     change.cache.pop(_DECIDING, None)
-    theirs = Case.id.in_(select(assignments.c.case_id).where(assignments.c.user_id == user.id))
-    reminders.look_again(change.now, *([] if was_admin or user.role.name == ADMIN else [theirs]))
-    _hand_over(change, Digest.user_id == user.id)
+    ids = [user.id for user in users]
+    theirs = db.session.scalars(select(assignments.c.case_id).where(among(assignments.c.user_id, ids))).all()
+    admins = were_admins or any(user.role.name == ADMIN for user in users)
+    reminders.look_again(change.now, *([] if admins else [among(Case.id, theirs)]))
+    _hand_over(change, theirs, ids)
 
 
 def settings_changing(change: Change, old: Settings, new: Settings, changed: Collection[str]) -> None:
@@ -67,6 +49,10 @@ def settings_changing(change: Change, old: Settings, new: Settings, changed: Col
         raise Refused(problem, field="case_mail_off")
     change.flush()
     change.cache.pop(_DECIDING, None)
+    if set(new.bcc_emails) - set(old.bcc_emails):
+        access.require_to_divert(change.actor, "a BCC address gets copies of case mail", "bcc_emails")
+    if {"case_digest_time", "timezone"}.intersection(changed):
+        digest.reschedule(new, change.now)
     if _STATUS_LISTS.intersection(changed):
         statuses.follow(old, new)
     if old.case_reminders and not new.case_reminders:
@@ -80,11 +66,25 @@ def _deciding(change: Change) -> Deciding:
     return deciding
 
 
-def _gather(change: Change, action: Callable[[Change, list[T]], None], one: T) -> None:
-    """After the next flush, do the action once, for all that was gathered."""
-    if (action,) not in change.cache:
-        change.after_flush(lambda: action(change, change.cache.pop((action,))))
-    change.cache.setdefault((action,), []).append(one)
+def _silence_if_asked(change: Change, happening: Happening) -> None:
+    if not change.notify and (mails := happening.silence(Untold.WITHOUT_NOTIFYING)):
+        # The entry is the record of this. Only a form's choice goes into the site's audit log as well.
+        if change.in_page:
+            change.after_flush(lambda: change.withhold(case_key(happening.case.id), mails))
+        else:
+            change.withhold("cases", mails)
+
+
+def _hand_over_cases(change: Change, cases: list[Case]) -> None:
+    _hand_over(change, [case.id for case in cases], [])
+
+
+def _hand_over(change: Change, case_ids: Collection[int], user_ids: Collection[int]) -> None:
+    change.store_mail()  # Mail that this change has just caused may be among it.
+    happenings = handover.withdraw(case_ids, user_ids, _deciding(change))
+    for happening in happenings:
+        _silence_if_asked(change, happening)
+    _write(change, happenings)
 
 
 def _write(change: Change, happenings: list[Happening]) -> None:

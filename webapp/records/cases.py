@@ -7,14 +7,14 @@ from pydantic import BeforeValidator, Field
 
 from webapp import fields
 from webapp.accounts.models import User
-from webapp.cases import reminders, rules, statuses
+from webapp.cases import clients, reminders, rules, statuses
 from webapp.cases.models import Case
-from webapp.cases.recipients import client_of
 from webapp.cases.trail import Happening
 from webapp.people.models import Person
 from webapp.records import case_trail
 from webapp.records.base import Record
 from webapp.records.change import Change
+from webapp.words import sort_key
 
 _EVENTS = {
     rules.STATUS_CHANGED: ("status",),
@@ -68,11 +68,14 @@ class CaseRecord(Record):
 
 
 def _update(case: Case, values: dict[str, Any], change: Change) -> None:
+    if (person := values.get("client", case.client)) is not case.client:
+        # Or the earlier client's contact would get the case back whenever the new client is inactive.
+        values.setdefault("contact_email", None)
+    if clients.is_another(case, person, contact := values.get("contact_email", case.contact_email)):
+        change.flush()
+        clients.replace(case, person, contact, change.now)
     before = {name: _shown(getattr(case, name)) for name in values}
-    client = client_of(case), client_of(case).address
     earlier = change.update(case, values)
-    if client != (client_of(case), client_of(case).address):
-        case.clients += 1
     if earlier.keys() & {"status", "due", "staff"}:
         _follow_status(case, change)
     for kind, names in _EVENTS.items():
@@ -89,5 +92,5 @@ def _follow_status(case: Case, change: Change) -> None:
 
 def _shown(value: object) -> str | None:
     if isinstance(value, set):
-        return ", ".join(sorted(user.label for user in value))
+        return ", ".join(sorted((user.label for user in value), key=sort_key))
     return value.label if isinstance(value, Person) else None if value is None else str(value)

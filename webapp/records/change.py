@@ -20,6 +20,7 @@ from webapp.outbox.drafts import Draft
 from webapp.outbox.models import Priority
 from webapp.people.models import Person
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Referenced)
 WITHOUT_NOTIFYING = "saved without notifying"  # As the audit log names it.
 FEW = 20  # More immediate mail than this from one change is bulk, and lets other immediate mail go first.
@@ -33,6 +34,7 @@ class Report:
     changed: int = 0
     unchanged: int = 0
     mails: int = 0  # Immediate mail that goes.
+    suppressed: int = 0  # Immediate mail that will be skipped, as its address is on the suppression list.
     withheld: int = 0  # Immediate mail that does not, as the change was saved without notifying.
     reminders: int = 0  # Newly planned.
     deferred: bool = False  # A worker is making the mail and bringing the reminders in line.
@@ -118,6 +120,12 @@ class Change:
         """For what needs the ids of new rows."""
         self._after_flush.append(action)
 
+    def gather(self, action: Callable[["Change", list[T]], None], one: T) -> None:
+        """After the next flush, do the action once, for all that was gathered."""
+        if (action,) not in self.cache:
+            self.after_flush(lambda: action(self, self.cache.pop((action,))))
+        self.cache.setdefault((action,), []).append(one)
+
     def tell(self, draft: Draft) -> None:
         """Cause this immediate mail, unless the change is saved without notifying."""
         if self.notify:
@@ -147,9 +155,11 @@ class Change:
         self.store_mail()
 
     def store_mail(self) -> None:
-        self.report.mails += drafts.count_going(self._drafts)
-        priority = Priority.FAN_OUT if self.report.mails > FEW else Priority.IMMEDIATE
-        self.queued[priority] += drafts.add(self._drafts, priority)
+        priority = Priority.FAN_OUT if self.report.mails + len(self._drafts) > FEW else Priority.IMMEDIATE
+        added = drafts.add_and_count(self._drafts, priority)
+        self.queued[priority] += added.ids
+        self.report.mails += added.going
+        self.report.suppressed += added.suppressed
         self._drafts.clear()
 
     def record_withheld(self) -> None:

@@ -15,7 +15,7 @@ MOST_IN_A_PAGE = 500
 REPLAN, ANNOUNCE = "replan reminders", "announce a change"
 
 
-def replan(change: Change) -> None:
+def finish(change: Change) -> None:
     """Once all records are applied, so that an event which several of them change is announced and counted once."""
     _replan_reminders(change)
     for event_id in sorted(change.replan.revised):

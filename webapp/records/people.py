@@ -1,6 +1,13 @@
 """Records of people."""
 
+from typing import Any
+
 from webapp import fields
+from webapp.cases import access, clients
+from webapp.cases.models import Case
+from webapp.cases.recipients import same_address
+from webapp.db.bulk import among
+from webapp.people import addresses
 from webapp.people.models import Person
 from webapp.records.base import Record
 from webapp.records.change import Change
@@ -20,7 +27,37 @@ class PersonRecord(Record):
     timezone: fields.OptionalZone = None
 
     def apply(self, change: Change) -> None:
-        person, earlier = change.save(Person, self.ref, self.given(), name="", active=True, verified=True)
+        values = self.given()
+        if (known := change.find(Person, self.ref)) and (field := _opens_their_cases(known, values)):
+            _require_their_cases(known, field, change)
+        person, earlier = change.save(Person, self.ref, values, name="", active=True, verified=True)
         if not earlier:
             return
         change.after_flush(lambda: change.replan.people.add(person.id))
+        if earlier.get("email"):
+            change.gather(_keep_addresses, (person, earlier["email"]))
+        if "active" in earlier or (
+            person.active and not same_address(earlier.get("email", person.email), person.email)
+        ):
+            change.gather(_revoke_links, person)
+
+
+def _opens_their_cases(person: Person, values: dict[str, Any]) -> str | None:
+    """The field that would give somebody a client's link who cannot have one now."""
+    if not same_address(values.get("email", person.email), person.email):
+        return "email"
+    return "active" if values.get("active") and not person.active else None
+
+
+def _require_their_cases(person: Person, field: str, change: Change) -> None:
+    # The permission is asked first, to spare most changes the query.
+    if not change.actor.can(access.PERMISSION) and person.id and clients.has_cases(person):
+        access.require_to_divert(change.actor, "this person's mail holds the link to a case", field)
+
+
+def _keep_addresses(_change: Change, given_up: list[tuple[Person, str]]) -> None:
+    addresses.keep(given_up)
+
+
+def _revoke_links(change: Change, people: list[Person]) -> None:
+    clients.revoke_links(among(Case.client_id, {person.id for person in people}), change.now)

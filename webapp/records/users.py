@@ -1,8 +1,11 @@
 """Records of users."""
 
+from collections.abc import Collection
+
 from sqlalchemy import select
 
 from webapp import audit, fields
+from webapp.accounts import roles
 from webapp.accounts.models import Role, User
 from webapp.accounts.permissions import ADMIN
 from webapp.db import db
@@ -42,7 +45,7 @@ class UserRecord(Record):
             detail = f"{user.email}: {user.role.name}, {'active' if user.active else 'inactive'}"
             audit.record(change.actor.name, "user changed" if earlier else "user created", detail)
         if earlier is None or earlier.keys() & {"active", "role"}:
-            case_trail.user_changed(change, user, was_admin=(earlier or {}).get("role", user.role).name == ADMIN)
+            case_trail.users_changed(change, [user], were_admins=(earlier or {}).get("role", user.role).name == ADMIN)
 
     def _free_address(self) -> str:
         address = self.email.lower()
@@ -51,11 +54,18 @@ class UserRecord(Record):
         return address
 
 
+def save_role(change: Change, role: Role | None, name: str, permissions: Collection[str]) -> None:
+    """Its users may have gained or lost the right to be a case's staff."""
+    roles.save(role, name, permissions, change.actor.name)
+    if role:
+        case_trail.users_changed(change, db.session.scalars(select(User).where(User.role_id == role.id)).all())
+
+
 def role_named(name: str) -> Role:
-    roles = {role.name.lower(): role for role in db.session.scalars(select(Role).order_by(Role.id))}
-    if name.lower() not in roles:
-        raise Refused(f"there is no role {name!r}; there are {', '.join(roles)}", field="role")
-    return roles[name.lower()]
+    known = {role.name.lower(): role for role in db.session.scalars(select(Role).order_by(Role.id))}
+    if name.lower() not in known:
+        raise Refused(f"there is no role {name!r}; there are {', '.join(known)}", field="role")
+    return known[name.lower()]
 
 
 def _keep_an_admin(user: User, role: Role, active: bool) -> None:

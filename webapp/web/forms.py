@@ -190,5 +190,8 @@ def announce(report: records.Report, done: str) -> None:
     mail = f" {plural(report.mails, 'mail is', 'mails are')} queued." if report.mails else ""
     withheld = f" {plural(report.withheld, 'mail was', 'mails were')} not sent, as asked." if report.withheld else ""
     flash(done + mail + withheld, "success")
+    if report.suppressed:
+        skipped = plural(report.suppressed, "mail")
+        flash(f"{skipped} will be skipped, as the address is on the suppression list.", "warning")
     for warning in report.warnings:
         flash(warning, "warning")

@@ -66,6 +66,7 @@ def alerts() -> list[Alert]:
     found = [
         Alert(hold.message, _link("Open Settings", "settings.index", hold.mended_at))
         for hold in gate.holds(site(), now)
+        if not (hold == gate.NO_URL and site().link_warning)  # The warning says the same, and more.
     ]
     if warning := site().link_warning:
         found.append(Alert(warning, _link("Open Settings", "settings.index", "site")))

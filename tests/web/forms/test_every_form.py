@@ -71,7 +71,7 @@ def test_each_that_takes_text_comes_back_unsaved_after_an_ended_session(client, 
         assert everything_stored() == before, url
 
 
-@pytest.mark.parametrize("wrong", ["", "http://[", "0", "99999999999", "31.4."])
+@pytest.mark.parametrize("wrong", ["", "http://[", "0", "99999999999", "31.4.", "2027-04-31"])
 def test_none_answers_in_a_librarys_words(client, forms, wrong):
     for url, form in forms:
         for name in [one["name"] for one in form.select(TYPED)]:

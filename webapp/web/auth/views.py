@@ -92,7 +92,7 @@ def set_up(token: str) -> ResponseReturnValue:
     setup.require_live(token)
     # The request's host is only a suggestion, which the admin reads and confirms.
     form = SetupForm(data=site().settings.model_dump() | {"site_url": request.url_root.rstrip("/")})
-    if site().url:
+    if site().address:
         del form.site_url
     if form.validate_on_submit():
         with form.catching():

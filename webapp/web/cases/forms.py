@@ -18,7 +18,7 @@ from wtforms import (
 )
 
 from webapp.accounts.models import User
-from webapp.cases import statuses
+from webapp.cases import access, statuses
 from webapp.cases.models import Case
 from webapp.db import db
 from webapp.db.search import contains
@@ -68,18 +68,23 @@ class CaseForm(Form):
     client = RadioField("Client", default="", validate_choice=False)
     find = StringField("Find a person", description="By name, address or ref.")
     contact_email = EmailField("Contact email", description="Used when no active person is linked.")
-    staff = CheckboxesField("Assigned staff", description="With nobody active assigned, all admins are told.")
+    keep_contact = BooleanField(
+        "Keep the contact email",
+        description="Linking another person or none clears it otherwise. Keep it only if it belongs to the new client.",
+    )
+    staff = CheckboxesField("Assigned staff", description="With nobody assigned who can open it, all admins are told.")
 
     def values(self, *without: str) -> dict[str, Any]:
-        return super().values("find", *without)
+        return super().values("find", "keep_contact", *without)
+
+    def touched(self) -> dict[str, Any]:
+        return super().touched() | ({"contact_email": self.contact_email.data} if self.keep_contact.data else {})
 
     def offer(self, case: Case | None) -> None:
         assigned = case.staff if case else set()
         users = alphabetical(db.session.scalars(select(User).order_by(User.id)), "label")
-        able = [user for user in users if user in assigned or (user.active and "cases" in user.role.permissions)]
-        self.staff.choices = [
-            SelectChoice(user.ref, user.label + ("" if user.active else " (inactive)")) for user in able
-        ]
+        able = [user for user in users if user in assigned or access.may_read(user)]
+        self.staff.choices = [SelectChoice(user.ref, user.label + _limit_of(user)) for user in able]
         found = self._matches()
         people = dict.fromkeys(filter(None, [case.client if case else None, self.person(), *found]))
         self.client.choices = [
@@ -147,6 +152,10 @@ ITEM_FORMS: dict[str, type[ItemForm]] = {
     "task": TaskForm,
     "document": DocumentForm,
 }
+
+
+def _limit_of(user: User) -> str:
+    return "" if access.may_read(user) else " (may no longer open cases)" if user.active else " (inactive)"
 
 
 def _is(text: str) -> Any:

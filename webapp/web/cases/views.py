@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
 from webapp import clock
-from webapp.cases import digest, rules, statuses, timeline
+from webapp.cases import access, clients, digest, rules, statuses, timeline
 from webapp.cases.models import ITEMS, Case, CaseTask, Document, Entry
 from webapp.cases.recipients import client_of
 from webapp.db import db
@@ -18,12 +18,13 @@ from webapp.web.access import actor, needs
 from webapp.web.cases import documents, foresight, listing
 from webapp.web.cases.forms import ITEM_FORMS, CaseForm, NewCaseForm, StatusForm
 from webapp.web.display import site
-from webapp.web.forms import Form, save
+from webapp.web.forms import Form, announce, save
 from webapp.web.intake import LARGEST_REQUEST, accepts
 from webapp.web.paging import paginate
 
 blueprint = Blueprint("cases", __name__, url_prefix="/cases")
 blueprint.add_app_template_filter(documents.size_in_words, "document_size")
+blueprint.add_app_template_test(access.may_read, "able_to_read_cases")
 _TYPE = f"<any({', '.join(ITEMS)}):item_type>"
 _SWITCHES = {"show": ("visible", True), "hide": ("visible", False), "done": ("done", True), "reopen": ("done", False)}
 
@@ -84,7 +85,7 @@ def set_status(case_id: int) -> ResponseReturnValue:
 @accepts(LARGEST_REQUEST)
 def add(case_id: int, item_type: str) -> ResponseReturnValue:
     case, form = db.get_or_404(Case, case_id), ITEM_FORMS[item_type]()
-    if form.validate_on_submit():
+    if form.validate_on_submit() and _has_same_client(case, form):
         record = {"type": item_type, "ref": ITEMS[item_type].new_ref(), "case": case.ref, **form.fields()}
         if save(form, record, done=f"The {item_type} is added.", names={"name": "content"}):
             return _back_to(case)
@@ -96,7 +97,7 @@ def add(case_id: int, item_type: str) -> ResponseReturnValue:
 def switch(case_id: int, item_type: str, item_id: int, switch: str) -> ResponseReturnValue:
     model, (name, value), form = ITEMS[item_type], _SWITCHES[switch], Form()
     item = db.first_or_404(select(model).where(model.id == item_id, model.case_id == case_id))
-    if not save(form, {"type": item_type, "ref": item.ref, name: value}):
+    if not (_has_same_client(item.case, form) and save(form, {"type": item_type, "ref": item.ref, name: value})):
         for problem in form.form_errors:
             flash(problem, "error")
     return _back_to(item.case)
@@ -108,8 +109,7 @@ def mail_link(case_id: int) -> ResponseReturnValue:
     case = db.get_or_404(Case, case_id)
     if not (address := client_of(case).address):
         raise Refused("the client has no email address")
-    case_client.mail_link(case, actor())
-    flash(f"A link for {address} is queued.", "success")
+    announce(case_client.mail_link(case, actor()), f"A link is made for {address}.")
     return _back_to(case)
 
 
@@ -133,6 +133,17 @@ def _ready(form: CaseForm, case: Case | None) -> bool:
     return not only_asking and form.validate_on_submit()
 
 
+def _has_same_client(case: Case, form: Form) -> bool:
+    """What was meant for one client must not go to the next from a page that was opened before the change."""
+    if request.form.get("client_seen", case.clients, int) == case.clients:
+        return True
+    now = client_of(case).address or "nobody"
+    form.refuse(
+        Refused(f"nothing was saved, as the client has changed since you opened this page. Mail now goes to {now}")
+    )
+    return False
+
+
 def _back_to(case: Case) -> ResponseReturnValue:
     return redirect(url_for("cases.show", case_id=case.id))
 
@@ -146,6 +157,7 @@ def _page(case: Case, item_type: str, **forms: Any) -> str:
         "lines": timeline.lines(case.id, page.items),
         "tasks": db.session.scalars(to_do).all(),
         "today": statuses.day_of(clock.now(), site().settings),
+        "lacks_link": clients.lacks_link(case),
         "told_of_item": foresight.of_visible(case),
         "told_of_status": foresight.who(rules.STATUS_CHANGED, case),
         "told_of_done": foresight.who(rules.TASK_COMPLETED, case, CaseTask(visible=True)),

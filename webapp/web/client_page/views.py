@@ -21,6 +21,7 @@ from webapp.outbox.wording import language_for
 from webapp.records import case_client
 from webapp.records.case_client import TooOften
 from webapp.records.case_items import LARGEST_DOCUMENT
+from webapp.web import once
 from webapp.web.access import sessionless
 from webapp.web.cases import documents
 from webapp.web.cases.forms import Creating, TextField
@@ -79,6 +80,7 @@ def reply(token: str) -> ResponseReturnValue:
 
 @blueprint.post("/<token>/renew")
 @sessionless
+@once.without_session
 def renew(token: str) -> ResponseReturnValue:
     case = _visit(token).case
     try:
@@ -127,7 +129,7 @@ def _page(case: Case, form: ReplyForm, problem: str | None = None) -> str:
         title=case.title,
         status=case.status,
         page=page,
-        to_do=shown.awaited(case.id),
+        to_do=shown.awaited(case),
         when=partial(format_when, zone=zone, language=words["language"]),
         size=partial(documents.size_in_words, language=words["language"]),
         form=form,

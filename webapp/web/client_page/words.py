@@ -14,6 +14,7 @@ _WORDS = {
     "earlier": ("Older", "Ältere", "Plus anciens", "Anteriores"),
     "later": ("Newer", "Neuere", "Plus récents", "Más recientes"),
     "client": ("You", "Sie", "Vous", "Usted"),
+    "earlier_client": ("An earlier contact", "Früherer Kontakt", "Un contact précédent", "Un contacto anterior"),
     "activity": ("Update", "Neuigkeit", "Suivi", "Novedad"),
     "task": ("Task", "Aufgabe", "Tâche", "Tarea"),
     "done": ("Done", "Erledigt", "Terminée", "Completada"),

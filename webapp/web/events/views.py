@@ -14,9 +14,9 @@ from webapp.db.search import contains
 from webapp.events import attendees, letters, messages
 from webapp.events.messages import MOST_BYTES_IN_ALL, MOST_FILE_BYTES, EventMessage
 from webapp.events.models import Booking, Event, Registration, event_key
-from webapp.outbox import blocks
 from webapp.outbox.export import LISTED
 from webapp.outbox.models import Notification
+from webapp.people import opting
 from webapp.people.models import Person
 from webapp.web.access import actor, needs
 from webapp.web.display import site
@@ -67,7 +67,7 @@ def show(event_id: int) -> ResponseReturnValue:
         now=now,
         overview=Overview(event, site().settings, now),
         registrations=registrations,
-        blocked=blocks.find(each.person.email for each in registrations if each.person.email),
+        blocked=opting.blocks_of(each.person for each in registrations),
         form=NewRegistrationForm(),
         status_forms={each.id: StatusForm(formdata=None, obj=each) for each in registrations},
         mail=db.session.scalars(mail.order_by(Notification.id.desc()).limit(10)).all(),

@@ -58,7 +58,8 @@ def index() -> ResponseReturnValue:
 def export() -> Response:
     given = filters.given(request.args)
     found = lookup.find(filters.parse(given, viewer_zone()), who := actor())
-    audit.record(who.name, "history exported", f"{found} notifications: {filters.described(given)}")
+    number = f"{found} {'notification' if found.count == 1 else 'notifications'}"
+    audit.record(who.name, "history exported", f"{number}: {filters.described(given)}")
     db.session.commit()
     response = Response(stream_with_context(spreadsheet.lines(found.conditions, who)), mimetype="text/csv")
     response.headers.set("Content-Disposition", "attachment", filename=f"history-{clock.now():%Y-%m-%d}.csv")

@@ -11,9 +11,9 @@ from webapp.db import db
 from webapp.events.models import Registration
 from webapp.mail.defaults import LANGUAGES
 from webapp.notices.models import Notice
-from webapp.outbox import blocks
 from webapp.outbox.export import LISTED
-from webapp.outbox.models import Notification, Status
+from webapp.outbox.models import Notification
+from webapp.outbox.verdicts import Verdict
 from webapp.people import opting
 from webapp.people.models import Person, person_key
 from webapp.web.access import actor, needs
@@ -30,8 +30,7 @@ _manages_people = needs("events", "cases")
 @_manages_people
 def index() -> ResponseReturnValue:
     page = page_of(request.args.get("q", ""))
-    blocked = blocks.find(person.email for person in page if person.email)
-    return render_template("people/index.html", page=page, blocked=blocked)
+    return render_template("people/index.html", page=page, blocked=opting.blocks_of(page))
 
 
 @blueprint.get("/<int:person_id>")
@@ -39,14 +38,15 @@ def index() -> ResponseReturnValue:
 def show(person_id: int) -> ResponseReturnValue:
     person = db.get_or_404(Person, person_id)
     theirs = (LISTED, Notification.recipient == person_key(person.id))
-    counted = db.session.execute(select(Notification.status, func.count()).where(*theirs).group_by(Notification.status))
+    each = select(Notification.verdict.label("verdict")).where(*theirs).subquery()
+    counted = db.session.execute(select(each.c.verdict, func.count()).group_by(each.c.verdict))
     booked = select(Registration).where(Registration.person_id == person.id).options(joinedload(Registration.event))
     return render_template(
         "people/show.html",
         person=person,
         languages=LANGUAGES,
         blocks=opting.blocks_on(person),
-        counts=sorted(counted, key=lambda row: list(Status).index(row.status)),
+        counts=sorted(counted, key=lambda row: list(Verdict).index(row.verdict)),
         mail=paginate(select(Notification).where(*theirs), Notification.id, per_page=25),
         registrations=paginate(booked, Registration.id, per_page=10, arg="registrations"),
         cases=paginate(select(Case).where(Case.client_id == person.id), Case.id, per_page=10, arg="cases"),

@@ -10,8 +10,9 @@ from webapp.accounts import roles
 from webapp.accounts.models import Role, User
 from webapp.accounts.permissions import ADMIN, PERMISSIONS
 from webapp.db import db
+from webapp.records.users import save_role
 from webapp.web.access import actor, needs
-from webapp.web.forms import CheckboxesField, Form
+from webapp.web.forms import CheckboxesField, Form, announce
 
 blueprint = Blueprint("roles", __name__, url_prefix="/roles")
 
@@ -41,9 +42,9 @@ def edit(id: int | None = None) -> ResponseReturnValue:
     form = RoleForm(obj=role)
     if form.validate_on_submit():
         with form.catching():
-            with records.changing(actor()):
-                roles.save(role, form.name.data or "", form.permissions.data or [], actor().name)
-            flash("Saved. The role's permissions hold from now on.", "success")
+            with records.changing(actor()) as change:
+                save_role(change, role, form.name.data or "", form.permissions.data or [])
+            announce(change.report, "Saved. The role's permissions hold from now on.")
             return redirect(url_for(".index"))
     return render_template("roles/form.html", form=form, role=role)
 

@@ -1,6 +1,6 @@
 from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import func, or_, select
+from sqlalchemy import Integer, cast, func, or_, select
 
 from webapp import audit
 from webapp.db import db
@@ -8,6 +8,7 @@ from webapp.db.search import contains
 from webapp.outbox import blocks
 from webapp.outbox.blocks import Block, Scope
 from webapp.outbox.models import Notification
+from webapp.people.models import Person
 from webapp.web.access import actor, needs
 from webapp.web.paging import paginate
 
@@ -48,7 +49,10 @@ def undo() -> ResponseReturnValue:
 def _list(scope: Scope) -> str:
     """A whole address finds its entry by its hash too, which is the only way to an erased one."""
     wanted = request.args.get("q", "").strip()
-    matches = or_(contains(wanted, Block.address, Block.reason), Block.key == blocks.address_key(wanted))
-    query = select(Block, Notification.id).outerjoin(Notification, Notification.id == Block.notification_id)
-    page = paginate(query.where(Block.scope == scope, matches), Block.created_at, func.coalesce(Block.address, ""))
+    matches = or_(contains(wanted, Block.address, Block.reason, Person.email), Block.key == blocks.address_key(wanted))
+    query = select(Block, Notification.id, Person).outerjoin(Notification, Notification.id == Block.notification_id)
+    chooser = cast(func.nullif(func.replace(Block.chosen_by, "person:", ""), ""), Integer)
+    query = query.outerjoin(Person, Person.id == chooser)
+    order = (Block.created_at, func.coalesce(Block.address, ""), Block.chosen_by)
+    page = paginate(query.where(Block.scope == scope, matches), *order)
     return render_template("suppressions/index.html", page=page, suppressed=scope == Scope.SUPPRESSED, wanted=wanted)

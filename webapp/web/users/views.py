@@ -1,6 +1,6 @@
 """Listing, adding and changing users."""
 
-from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
@@ -12,7 +12,7 @@ from webapp.db import db
 from webapp.db.search import contains
 from webapp.errors import Refused
 from webapp.web.access import actor, needs, start_session
-from webapp.web.forms import save
+from webapp.web.forms import announce, save
 from webapp.web.paging import paginate_by_name
 from webapp.web.users.forms import EditUserForm, NewUserForm
 
@@ -32,9 +32,7 @@ def new() -> ResponseReturnValue:
     form = NewUserForm()
     if form.validate_on_submit():
         with form.catching():
-            user = _create(form)
-            news = "can now sign in" if user.password_hash else "is added, and the invitation is queued"
-            flash(f"{user.label} {news}.", "success")
+            _create(form)
             return redirect(url_for(".index"))
     return render_template("users/form.html", form=form, user=None)
 
@@ -61,11 +59,11 @@ def send_link(id: int) -> ResponseReturnValue:
             raise Refused("An inactive user gets no mail. Make the user active first.")
         change.send(password_links.draft(user))
         audit.record(actor().name, "password link sent", user.email)
-    flash(f"A link to choose a password is queued for {user.email}.", "success")
+    announce(change.report, f"A link to choose a password is made for {user.email}.")
     return redirect(url_for(".edit", id=id))
 
 
-def _create(form: NewUserForm) -> User:
+def _create(form: NewUserForm) -> None:
     with records.changing(actor(), in_page=True) as change:
         record = {"type": "user", "ref": (ref := User.new_ref()), **form.values("password")}
         records.apply_to(change, records.numbered(record))
@@ -74,4 +72,6 @@ def _create(form: NewUserForm) -> User:
             set_password(user, form.password.data)
         else:
             change.send(password_links.draft(user))
-    return user
+    announce(
+        change.report, f"{user.label} {'can now sign in' if user.password_hash else 'is added, with an invitation'}."
+    )
