@@ -69,6 +69,15 @@ def test_an_altered_link_does_not_work(office, visitor, path):
     assert {visitor.get(f"/client/{token}").status_code for token in altered} == {404}
 
 
+def test_reloading_the_request_for_a_new_link_sends_one(office, visitor, path):
+    office.wait(days=30, minutes=1)
+    page = visitor.get(path)
+    for _ in range(2):
+        assert visitor.submit(page, button="Email me a new link").status_code == 200
+        office.wait(minutes=11)
+    assert len(office.history(kind="case.link")) == 1
+
+
 def test_an_expired_link_offers_a_new_one_a_few_times(office, visitor, path):
     office.wait(days=30, minutes=1)
     page = visitor.get(path)
@@ -77,7 +86,7 @@ def test_an_expired_link_offers_a_new_one_a_few_times(office, visitor, path):
     answers = []
     for minutes in (0, 1, 11, 11, 11):
         office.wait(minutes=minutes)
-        answers.append(visitor.submit(page, button="Email me a new link").status_code)
+        answers.append(visitor.submit(visitor.get(path), button="Email me a new link").status_code)
     office.drain()
     assert answers == [200, 200, 200, 200, 429]
     assert [mail["to"] for mail in office.history(kind="case.link", status="sent")] == ["zoe@example.org"] * 3

@@ -22,6 +22,7 @@ from webapp import clock, records, settings
 from webapp.accounts import api_tokens, passwords
 from webapp.accounts.models import User
 from webapp.accounts.permissions import COMMAND_LINE
+from webapp.accounts.submissions import Submission
 from webapp.accounts.throttle import Limit
 from webapp.cli.context import opened
 from webapp.config import Config
@@ -38,7 +39,7 @@ from webapp.imports.options import Options
 from webapp.jobs import tick
 from webapp.jobs.models import Heartbeat
 from webapp.operations.backup import back_up
-from webapp.outbox import bounces, catalogue, export, logo
+from webapp.outbox import actions, bounces, catalogue, export, logo
 from webapp.outbox.models import Notification, StoredMessage
 from webapp.outbox.sending import leases
 
@@ -83,10 +84,12 @@ def _use_what_the_demo_does_not():
     template_versions.save(template_slots.find("notice", "en"), own_wording, 0, ines.name, settings.site())
     _apply({"type": "settings", "bcc_emails": ["archive@example.org"], "retention_days": 2})
     _apply(edit("user", "kwame", digest=True), edit("message", "late", case="deposit", author="client", text="Hello?"))
-    _apply(notice("amara"))
+    _apply(edit("person", "amara", email="amara@example.net"), notice("amara"))
     tick.tick()
     last = db.session.scalars(select(Notification).where(export.LISTED).order_by(Notification.id.desc())).first()
     bounces.accept(bounce(last.message_id, last.to_address, "552 5.2.2 The mailbox is full"))
+    actions.dismiss(db.session.get_one(Notification, last.id), ines.name)
+    db.session.commit()
     with patch.object(catalogue, "STEP", 5):
         catalogue.catch_up(clock.now())
     _apply({"type": "settings", "retention_days": 0})
@@ -98,6 +101,7 @@ def _leave_work_pending():
     uploads.store(ines, "people.csv", b"name,email\nAnn Lee,ann@example.org\n", Options(kind="people"))
     bulk.propose("cancel", [Notification.kind == "notice"], "notices", COMMAND_LINE)
     Limit("sign-ins", 10, 15).take("ines@example.org")
+    Submission("a form").claim()
     leases.acquire(1, 3, clock.now())
     db.session.add(Heartbeat(worker="stopped", at=clock.now()))
     db.session.commit()

@@ -146,7 +146,7 @@ def test_an_overlong_list_of_members_is_not_read(sign_in, zoe, verify, monkeypat
     assert "larger than" in verify(packed((members(data) | {"manifest.json": bytes(200_000)}).items())).stderr
 
 
-def test_internal_mail_is_withheld_and_personal_links_are_blanked(office, sign_in):
+def test_case_mail_is_withheld_and_personal_links_are_blanked(office, sign_in):
     office.apply(person(), user(), case(), item("message", author="client", text="A private matter"))
     office.drain()
     about = f"case:{office.get(Case, 'permit').id}"
@@ -154,11 +154,11 @@ def test_internal_mail_is_withheld_and_personal_links_are_blanked(office, sign_i
     assert "A private matter" in report(whole)
     assert report(whole).count("A personal link was blanked in this copy") == 1
     assert not any(client_path(inbox(office, "zoe")[0]).encode() in data for data in whole.values())
-    assert "The content of 2 mails is withheld" in auditor.visit(f"/evidence?about={about}").visible_text
+    assert "The content of 3 mails is withheld" in auditor.visit(f"/evidence?about={about}").visible_text
     part = members(download(auditor, about))
-    assert "The content of 2 mails is withheld" in report(part)
+    assert "The content of 3 mails is withheld" in report(part)
     assert not any(b"private matter" in data for data in part.values())
-    assert sum(name.endswith(".eml") for name in part) == 1
+    assert not any(name.endswith(".eml") for name in part)
 
 
 def test_too_much_is_refused_until_the_period_is_shorter(office, sign_in, monkeypatch):

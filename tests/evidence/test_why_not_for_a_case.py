@@ -128,5 +128,5 @@ def test_what_is_internal_needs_the_cases_permission(office):
     office.drain()
     with pytest.raises(Forbidden):
         of_case(office, actor=AUDITOR)
-    headline = why_mail.explain(office.row(), asking(AUDITOR)).headline
+    headline = why_mail.explain(office.row(to="ines@example.org"), asking(AUDITOR)).headline
     assert headline == "Not sent: no longer staff. The details need the cases permission"

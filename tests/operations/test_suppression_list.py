@@ -35,7 +35,9 @@ def test_undo_lets_mail_go_and_is_audited_once(office, sign_in):
     page = client.visit("/suppressions")
     assert "<b>No such user</b>" in page.visible_text
     assert listed(client.submit(page, {}, button="Undo")) == []
-    assert "no longer on the list" in client.submit(page, {}, button="Undo").visible_text
+    assert (
+        "no longer on the list" in client.submit(page, {"submission": "from another tab"}, button="Undo").visible_text
+    )
     entry = db.session.query(AuditEntry).filter_by(action="suppression undone").one()
     assert (entry.actor, entry.detail.split(":")[0]) == (client.user.actor.name, "zoe@example.org")
     office.apply(notice(ref="second"))

@@ -2,7 +2,7 @@
 
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, case, func, select
 from sqlalchemy.orm import joinedload
 
 from webapp import erasure
@@ -12,7 +12,7 @@ from webapp.events.models import Registration
 from webapp.mail.defaults import LANGUAGES
 from webapp.notices.models import Notice
 from webapp.outbox.export import LISTED
-from webapp.outbox.models import Notification
+from webapp.outbox.models import Notification, Status
 from webapp.outbox.verdicts import Verdict
 from webapp.people import opting
 from webapp.people.models import Person, person_key
@@ -38,15 +38,13 @@ def index() -> ResponseReturnValue:
 def show(person_id: int) -> ResponseReturnValue:
     person = db.get_or_404(Person, person_id)
     theirs = (LISTED, Notification.recipient == person_key(person.id))
-    each = select(Notification.verdict.label("verdict")).where(*theirs).subquery()
-    counted = db.session.execute(select(each.c.verdict, func.count()).group_by(each.c.verdict))
     booked = select(Registration).where(Registration.person_id == person.id).options(joinedload(Registration.event))
     return render_template(
         "people/show.html",
         person=person,
         languages=LANGUAGES,
         blocks=opting.blocks_on(person),
-        counts=sorted(counted, key=lambda row: list(Verdict).index(row.verdict)),
+        counts=_counts(*theirs),
         mail=paginate(select(Notification).where(*theirs), Notification.id, per_page=25),
         registrations=paginate(booked, Registration.id, per_page=10, arg="registrations"),
         cases=paginate(select(Case).where(Case.client_id == person.id), Case.id, per_page=10, arg="cases"),
@@ -96,3 +94,11 @@ def erase(person_id: int) -> ResponseReturnValue:
         return redirect(url_for(".index"))
     unconfirmed = request.method == "POST" and not confirmed
     return render_template("people/erase.html", person=person, traces=erasure.Traces(person), unconfirmed=unconfirmed)
+
+
+def _counts(*conditions: ColumnElement[bool]) -> list[tuple[str, int]]:
+    """By verdict, with scheduled mail apart. A mail and its resends count once."""
+    standing = case((Notification.status == Status.SCHEDULED, Notification.status), else_=Notification.verdict)
+    each = select(standing.label("standing")).where(*conditions, Notification.resend_of_id.is_(None)).subquery()
+    counted = dict(db.session.execute(select(each.c.standing, func.count()).group_by(each.c.standing)).all())
+    return [(name, counted[name]) for name in (Status.SCHEDULED, *Verdict) if name in counted]
