@@ -42,7 +42,16 @@ def fill(size=1_000_000):
     gap = (SPAN + 40 * DAY) // events
     name = f"{pick('i', FIRST.split())} || ' ' || {pick('i', LAST.split())}"
     email = f"'member' || i || '@' || {pick('i', ['example.org', 'example.com', 'example.net'])}"
-    insert("people", series(people), ref="'p' || i", name=name, email=email, active=True, verified=True)
+    insert(
+        "people",
+        series(people),
+        ref="'p' || i",
+        name=name,
+        sort_name=f"lower({name})",
+        email=email,
+        active=True,
+        verified=True,
+    )
     begins = moment(f"{start} + i * {gap}")
     insert(
         "events", series(events), ref="'e' || i", uid="'uid' || i", title=f"{pick('i', TITLES)} || ' ' || i",
@@ -58,10 +67,11 @@ def fill(size=1_000_000):
     insert(
         "attempts", "notifications WHERE status IN ('sent', 'failed')", notification_id="id", claim=1,
         at="coalesce(finished_at, due_at)", trigger="'schedule'", server="'smtp.example.org:587'", outcome="status",
-        cause="cause", detail="coalesce(reason, '250 2.0.0 Ok')", duration_ms=40,
+        to_address="to_address", cause="cause", detail="coalesce(reason, '250 2.0.0 Ok')", duration_ms=40,
     )  # fmt: skip
     bounced = "notifications WHERE status = 'sent' AND id % 997 = 0"
-    insert("notes", bounced, notification_id="id", at="finished_at", kind="'bounce'", text="'Bounced: no such user'")
+    report = {"attempt": 1, "type": "'bounced'", "source": "'report'", "text": "'Bounced: no such user'"}
+    insert("delivery_events", bounced, notification_id="id", at="finished_at", **report)
     db.session.commit()
     if db.engine.name == "postgresql":
         _vacuum()
@@ -94,7 +104,7 @@ def _fill_mail(size, now, gap):
         subject=f"""CASE WHEN slot > 17 THEN 'Newsletter ' || (i / 5000) WHEN slot > 15 THEN 'New status: Work permit '
             || ({case}) WHEN slot % 4 = 0 THEN 'Confirmed: ' || title ELSE 'Reminder: ' || title END""",
         recipient="'person:' || person", payload="'{}'", dedup_key=key, needs_link=False, to_name="name",
-        permission="CASE WHEN slot = 17 THEN 'cases' END", to_address="email", status="status",
+        permission="CASE WHEN slot IN (16, 17) THEN 'cases' END", to_address="email", status="status",
         message_id="CASE WHEN status IN ('sent', 'failed') THEN '<' || i || '.0123456789ab@example.org>' END",
         reason="CASE status WHEN 'failed' THEN '550 Refused' WHEN 'cancelled' THEN 'The event was moved.' END",
         cause=f"CASE status WHEN 'failed' THEN {cause} WHEN 'skipped' THEN 'opted out' END",

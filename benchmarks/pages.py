@@ -8,6 +8,7 @@ from itsdangerous import URLSafeSerializer
 
 from webapp import clock
 from webapp.outbox.models import Notification
+from webapp.outbox.verdicts import Verdict
 
 GOAL_MS = 100
 OTHER_PATHS = (
@@ -57,12 +58,13 @@ def mixed_paths():
 
 
 def mail_paths():
-    statuses = "sent scheduled queued failed cancelled pending retrying unresolved unconfirmed bounced"
+    statuses = "sent scheduled queued failed cancelled pending retrying unresolved unconfirmed bounced open accepted"
     words = (
         "member4711@example.com zoë müller example.org nobody-here ñandú иван 王伟 e1500 reminder clinic+15 permit e"
     )
     lists = [
         *(f"status={status}" for status in statuses.split()),
+        *(f"verdict={verdict}" for verdict in Verdict),
         *(f"kind={kind}" for kind in ("event.reminder", "event.cancelled", "case.overdue", "notice&status=failed")),
         *(f"to={word}" for word in ("member4711@", "member47", "ZOË", "example", "nobody-here", "zoë&status=failed")),
         *(f"subject={word}" for word in ("reminder", "clinic+15", "day+5", "permit+777", "nothing-like-it")),
