@@ -9,6 +9,8 @@ from webapp.outbox import catalogue
 DAY, SPAN = 86_400, 730 * 86_400
 FIRST = "Zoë Amir Ines Jürgen Mei Olu Łucja Noah Priya Sven Tomás Uma Vera Will Yusuf Élodie Hana"
 LAST = "Adler Brandt Çelik Dubois Eze Fischer García Haddad Ito Jansen Kowalski Larsen Müller"
+# It names nothing that exists, so a page that foresees a mail's check finds the mail no longer true.
+PAYLOAD = '{"registration": 0, "revision": 0, "definition": 1, "start": "", "entry": 0, "notice": ""}'
 TITLES = ["Spring workshop", "First aid course", "Members evening", "Tax clinic", "Choir rehearsal", "Open day"]
 
 
@@ -103,7 +105,7 @@ def _fill_mail(size, now, gap):
         topic=f"CASE WHEN slot < 16 THEN 'event:' || event WHEN slot < 18 THEN 'case:' || ({case}) END",
         subject=f"""CASE WHEN slot > 17 THEN 'Newsletter ' || (i / 5000) WHEN slot > 15 THEN 'New status: Work permit '
             || ({case}) WHEN slot % 4 = 0 THEN 'Confirmed: ' || title ELSE 'Reminder: ' || title END""",
-        recipient="'person:' || person", payload="'{}'", dedup_key=key, needs_link=False, to_name="name",
+        recipient="'person:' || person", payload=f"'{PAYLOAD}'", dedup_key=key, needs_link=False, to_name="name",
         permission="CASE WHEN slot IN (16, 17) THEN 'cases' END", to_address="email", status="status",
         message_id="CASE WHEN status IN ('sent', 'failed') THEN '<' || i || '.0123456789ab@example.org>' END",
         reason="CASE status WHEN 'failed' THEN '550 Refused' WHEN 'cancelled' THEN 'The event was moved.' END",
