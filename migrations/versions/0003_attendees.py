@@ -38,6 +38,9 @@ def upgrade() -> None:
     op.add_column("registrations", sa.Column("told_revision", sa.Integer))
     op.add_column("registrations", sa.Column("news_revision", sa.Integer, nullable=False, server_default="0"))
     op.add_column("registrations", sa.Column("own_uid", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("registrations", sa.Column("was", sa.Text))
+    op.add_column("registrations", sa.Column("owed", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("events", sa.Column("shared_revision", sa.Integer, nullable=False, server_default="0"))
     op.add_column("event_messages", sa.Column("after_end", sa.Boolean, nullable=False, server_default=sa.false()))
     revisions = _create_for_events(
         "event_revisions",

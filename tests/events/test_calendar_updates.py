@@ -2,7 +2,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 from icalendar import Calendar
-from sqlalchemy import update
+from sqlalchemy import delete, update
 
 from tests.support.records import booking, edit, event, person, registration
 from tests.support.reminders import run
@@ -109,6 +109,24 @@ def test_an_entry_under_the_events_uid_stays_while_anyone_at_the_address_has_a_p
     assert step(office, edit("event", "workshop", start="2027-05-04T14:00")) == [4]
     assert step(office, registration(status="cancelled")) == []
     assert {entry["UID"] for entry in entries(office)} == {office.get(Event, "workshop").uid}
+
+
+@pytest.mark.parametrize("erased", [False, True])
+def test_the_sequence_under_the_events_uid_rises_when_someone_leaves_the_address(office, erased):
+    office.apply(*booking(reminders=[]), person("max", email="zoe@example.org"), registration("max"), notify=False)
+    office.apply(registration("max", status="cancelled"), notify=False)
+    db.session.execute(update(Registration).values(own_uid=False))
+    db.session.commit()
+    assert step(office, edit("event_message", "note", event="workshop", subject="Note", text="Hello.")) == [3]
+    assert entries(office)[0]["SEQUENCE"] > 2  # The first release cancelled the entry with this one.
+    assert step(office, edit("event", "workshop", start="2027-05-04T14:00")) == [4]
+    if erased:
+        db.session.execute(delete(Registration).where(Registration.status == "cancelled"))
+        db.session.commit()
+    else:
+        office.apply(edit("person", "max", email="max@example.org"))
+    assert step(office, registration(status="waiting")) == [4]
+    assert step(office, edit("event", "workshop", start="2027-05-05T14:00")) == [5]
 
 
 def test_the_link_is_in_the_description_of_those_who_have_a_place(office):

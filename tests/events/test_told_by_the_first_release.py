@@ -84,7 +84,7 @@ def test_pending_news_goes_under_the_old_uid_and_nothing_else_does(run, smtp):
     run("tick", "--drain")
     assert previous_days(smtp) == {"waits": "Mon"}
     (entry,) = (part for part in smtp.received[0].message.walk() if part.get_content_type() == "text/calendar")
-    assert b"UID:old-uid\r\nSEQUENCE:2\r\n" in entry.get_payload(decode=True)
+    assert b"UID:old-uid\r\nSEQUENCE:10001\r\n" in entry.get_payload(decode=True)
 
 
 @pytest.mark.parametrize(

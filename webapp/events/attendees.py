@@ -19,9 +19,11 @@ class Attendee(NamedTuple):
     event_id: int
     person_id: int
     status: str
+    was: str | None
     changed_at: datetime
     revision: int
     announced: int
+    owed: bool
     booked_revision: int
     told_revision: int | None
     own_uid: bool

@@ -1,9 +1,13 @@
 """Telling a person that their registration is confirmed, waiting or cancelled."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from webapp.events import letters
+from sqlalchemy import update
+
+from webapp.db import db
+from webapp.db.bulk import among
+from webapp.events import attendees, letters
 from webapp.events.attendees import Attendee
 from webapp.events.conditions import ACTIVE, NOT_CANCELLED
 from webapp.events.models import Booking, Event, Registration, event_key
@@ -13,6 +17,8 @@ from webapp.people.models import person_key
 from webapp.settings import Site
 
 OVER = Stop("The event is over.", cause="event over")
+# A corrected date or a reinstatement undoes these, so mail that they have stopped is still owed.
+PASSING_CAUSES = frozenset({OVER.cause, NOT_CANCELLED.stop.cause})
 _SUBJECTS = {Booking.CONFIRMED: "Confirmed", Booking.WAITING: "Waiting list", Booking.CANCELLED: "Booking cancelled"}
 _NOW = {Booking.CONFIRMED: "confirmed", Booking.WAITING: "put on the waiting list", Booking.CANCELLED: "cancelled"}
 
@@ -28,7 +34,6 @@ def draft(registration: Registration, status: str, revision: int, was: str | Non
     # A later record of the same change may have overtaken it already. Its check will stop it, so it is not counted.
     overtaken = registration.revision != revision or why_pointless(event, status, now) is not None
     payload = {"registration": registration.id, "revision": revision, "was": was}
-    subject = f"{_SUBJECTS[Booking(status)]}: {event.title}"
     topic, recipient = event_key(event.id), person_key(person.id)
     return Draft(
         f"registration.{status}",
@@ -37,9 +42,30 @@ def draft(registration: Registration, status: str, revision: int, was: str | Non
         payload,
         person.name,
         person.email,
-        subject,
+        _subject(event, status),
         expects_stop=overtaken or not person.active,
     )
+
+
+def set_owed(registration_ids: Iterable[int], *, owed: bool) -> None:
+    row = Registration.__table__.c
+    db.session.execute(update(row.id.table).where(among(row.id, registration_ids)).values(owed=owed))
+
+
+def take_owed(registration_ids: Iterable[int], now: datetime) -> list[Draft]:
+    """The mail that these are owed and that can go now. The caller stores it, so it is owed no longer."""
+    owed = attendees.load(among(Registration.id, registration_ids), Registration.owed.is_(True))
+    events, found = attendees.events_of(owed), {}
+    for one in owed:
+        if not why_pointless(event := events[one.event_id], one.status, now):
+            payload = {"revision": one.announced, "was": one.was}
+            found[one.id] = letters.draft(f"registration.{one.status}", _subject(event, one.status), one, payload)
+    set_owed(found, owed=False)
+    return list(found.values())
+
+
+def _subject(event: Event, status: str) -> str:
+    return f"{_SUBJECTS[Booking(status)]}: {event.title}"
 
 
 def _review(mails: Sequence[Mail], site: Site) -> Check:

@@ -22,6 +22,9 @@ _STATUSES: dict[str, Status] = {
     Booking.CANCELLED: "uninvited",
 }
 _STRONGEST_FIRST = list(_STATUSES)
+# The first release added one registration's revision to the event's. That registration may since have been erased, so
+# entries under the event's UID begin well above any that it can have reached.
+_ABOVE_FIRST_RELEASE = 10_000
 
 
 class Calendars:
@@ -48,9 +51,7 @@ class Calendars:
             return []  # The entry stands for someone else's place, which this mail must not weaken or cancel.
         if (key := (event.id, attendee.status)) not in self._makers:
             self._makers[key] = self._maker(event, attendee.status, dated)
-        uid = f"{event.uid}-{attendee.id}" if attendee.own_uid else event.uid
-        sequence = event.revision + attendee.revision + sum(one.revision for one in sharers)
-        return [self._makers[key](Mailbox(attendee.name, attendee.email), uid, sequence)]
+        return [self._makers[key](Mailbox(attendee.name, attendee.email), *_uid_and_sequence(event, attendee))]
 
     def _maker(self, event: Event, status: str, dated: Revision) -> Callable[[Mailbox, str, int], Attachment]:
         assert dated.span
@@ -67,11 +68,18 @@ class Calendars:
         )
 
 
+def _uid_and_sequence(event: Event, attendee: Attendee) -> tuple[str, int]:
+    """Who shares the event's UID at an address can change, so its sequence depends on the event alone."""
+    if attendee.own_uid:
+        return f"{event.uid}-{attendee.id}", event.revision + attendee.revision
+    return event.uid, _ABOVE_FIRST_RELEASE + event.revision + event.shared_revision
+
+
 def _sharers(some: Collection[Attendee]) -> dict[int, list[AnyRow]]:
     """For each registration under its event's UID, the others that have this UID at the same address."""
     if not some:
         return {}
-    query = select(Registration.id, Registration.event_id, Registration.status, Registration.revision, Person.email)
+    query = select(Registration.id, Registration.event_id, Registration.status, Person.email)
     addresses = {spelled for one in some if one.email for spelled in (one.email, one.email.lower())}
     query = query.join_from(Registration, Person).where(
         among(Registration.event_id, {one.event_id for one in some}),

@@ -1,6 +1,7 @@
 """Telling an event's registrants that its time, venue or joining link has changed, or that it is cancelled."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import update
@@ -9,7 +10,7 @@ from webapp.db import db
 from webapp.db.bulk import among
 from webapp.events import attendees, letters
 from webapp.events.attendees import Attendee
-from webapp.events.bookings import OVER
+from webapp.events.bookings import OVER, why_pointless
 from webapp.events.conditions import ACTIVE, NOT_CANCELLED, STILL_BOOKED
 from webapp.events.models import Booking, Event, Registration
 from webapp.events.told import Outdated, Told
@@ -18,6 +19,7 @@ from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, declare
 from webapp.settings import Site
 
 NOTHING_NEW = Stop("Nothing differs from what the person was last told.", cause="no longer true")
+IN_BOOKING_MAIL = Stop("The mail about the person's booking shows the new details.", cause="superseded")
 _SUPERSEDED = Stop("The event has changed again, and a later mail tells of it.", cause="superseded")
 _REINSTATED = Stop("The event is no longer cancelled.", cause="no longer true")
 
@@ -38,6 +40,8 @@ class Audience(NamedTuple):
     # Nothing differs, but a worker may at this moment be writing other mail to them from the old details. They are
     # given the news too, and its check cancels it unless that has happened.
     unsure: list[int]
+    # They get the mail about their booking that could not go until now. They too are given news that its check cancels.
+    owed: list[int]
 
 
 def news_of(event: Event) -> News:
@@ -45,13 +49,16 @@ def news_of(event: Event) -> News:
     return News(kind.name, event.id, f"{word}: {event.title}", {"revision": event.revision})
 
 
-def audience(event: Event) -> Audience:
-    found = Audience([], [])
-    booked = attendees.ids_where(Registration.event_id == event.id, Registration.status != Booking.CANCELLED)
-    for chunk in attendees.in_chunks(booked):
+def audience(event: Event, now: datetime) -> Audience:
+    found = Audience([], [], [])
+    for chunk in attendees.in_chunks(attendees.ids_where(Registration.event_id == event.id)):
         told = Told(chunk, [event])
         for attendee in chunk:
-            if told.outdated(attendee):
+            if told.is_owed(attendee) and not why_pointless(event, attendee.status, now):
+                found.owed.append(attendee.id)
+            elif attendee.status == Booking.CANCELLED:
+                continue
+            elif told.outdated(attendee) and not told.booking_mail_tells(attendee):
                 found.outdated.append(attendee.id)
             elif told.has_mail_due(attendee):
                 found.unsure.append(attendee.id)
@@ -86,6 +93,8 @@ def _review(mails: Sequence[Mail], site: Site) -> Check:
         promised = not mail.attempts_used or mail.requested_by is not None
         if not (outdated := told.outdated(attendee, before_change=promised)):
             return NOTHING_NEW
+        if told.booking_mail_tells(attendee) and not mail.requested_by:
+            return IN_BOOKING_MAIL
         if event.announced > mail.payload["revision"] and not mail.resend_of_id:
             return _SUPERSEDED
         return (_cancelled if event.cancelled else _changed)(batch, event, attendee, outdated)

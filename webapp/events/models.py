@@ -61,6 +61,8 @@ class Event(Referenced):
     revision: Mapped[int] = mapped_column(default=0)  # Rises when its time, place, link or cancellation changes.
     announced: Mapped[int] = mapped_column(default=0)  # The last revision that was not saved without notifying.
     revised_at: Mapped[datetime | None]
+    # Rises with each change of status among the registrations that have this event's UID.
+    shared_revision: Mapped[int] = mapped_column(default=0, server_default="0")
 
     venue: Mapped[Venue | None] = relationship(lazy="joined")
 
@@ -86,10 +88,13 @@ class Registration(Base):
     event_id: Mapped[int] = mapped_column(ForeignKey("events.id", ondelete="CASCADE"))
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id", ondelete="CASCADE"))
     status: Mapped[str]
+    was: Mapped[str | None]  # Its status before the present one.
     created_at: Mapped[datetime]
     changed_at: Mapped[datetime]  # When it took its present status.
     revision: Mapped[int] = mapped_column(default=0)  # Rises with each change of status.
-    announced: Mapped[int] = mapped_column(default=0)  # The last revision that the person was told of.
+    announced: Mapped[int] = mapped_column(default=0)  # The last revision that was not saved without notifying.
+    # The mail about its present status has yet to be made, because the event was over or cancelled.
+    owed: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     # Revisions of the event: when the booking was made, in the last mail that retention has removed, and the last one
     # whose news was queued for this person.

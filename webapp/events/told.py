@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, select
@@ -15,7 +16,7 @@ from sqlalchemy import ColumnElement, select
 from webapp import clock
 from webapp.db import AnyRow, db, lock_row
 from webapp.db.bulk import among, update_many
-from webapp.events import attendees, revisions
+from webapp.events import attendees, bookings, revisions
 from webapp.events.attendees import Attendee
 from webapp.events.models import Booking, Event, Registration, event_key
 from webapp.events.revisions import Revision
@@ -26,7 +27,8 @@ from webapp.people.models import person_key
 from webapp.settings.store import SettingsRow
 
 _N = Notification
-_REGISTRATION = _N.payload["registration"].as_integer()
+_REGISTRATION = _N.payload["registration"].as_integer().label("registration")
+_REVISION = _N.payload["revision"].as_integer().label("revision")
 
 
 class Outdated(NamedTuple):
@@ -42,8 +44,16 @@ class _Mailed:
 
     received: set[int] = field(default_factory=set)
     in_doubt: set[int] = field(default_factory=set)  # Unconfirmed, or in another worker's hands.
-    of_booking: set[int] = field(default_factory=set)  # The mail about their present status, whatever became of it.
     has_due: bool = False
+    # The rest is about the mail that tells of their present status.
+    booking_written: int = -1  # The last revision that it was or will be written from, whatever became of it.
+    booking_arrived: int | None = None  # The first revision with which it may have arrived.
+    booking_stopped: bool | None = None  # All of it was stopped because the event was over or cancelled.
+
+    def note_booking(self, number: int, *, may_have_arrived: bool) -> None:
+        self.booking_written = max(self.booking_written, number)
+        if may_have_arrived and (self.booking_arrived is None or number < self.booking_arrived):
+            self.booking_arrived = number
 
 
 class Told:
@@ -52,6 +62,17 @@ class Told:
         self._present = {event.id: Revision.of(event) for event in events}
         self._earlier = {(one.event_id, one.number): one for one in revisions.earlier(self._present)}
         self._mailed = _read_mail(some, self._present, own_claims)
+        self._compare = cache(self._difference)  # Thousands of people know the same few revisions.
+
+    def is_owed(self, attendee: Attendee) -> bool:
+        """Whether the mail about their present status stayed away only because the event was over or cancelled."""
+        return attendee.owed or bool(self._mailed[attendee.id].booking_stopped)
+
+    def booking_mail_tells(self, attendee: Attendee) -> bool:
+        """Whether the mail about their present status shows the present details, and is not a second copy."""
+        present, mailed = self._present[attendee.event_id], self._mailed[attendee.id]
+        number = mailed.booking_written
+        return number == present.number and mailed.booking_arrived in (None, number) and not present.cancelled
 
     def has_mail_due(self, attendee: Attendee) -> bool:
         return self._mailed[attendee.id].has_due
@@ -67,18 +88,18 @@ class Told:
         # They may or may not have had these, so they hear of whatever differs from any of them.
         doubtful = [number for number in mailed.in_doubt - left_out if number > last]
         for number in sorted([*doubtful, last] if received else doubtful, reverse=True):
-            if found := self._compare(attendee, number, holds_link=attendee.status == Booking.CONFIRMED):
+            if found := self._compare(attendee.event_id, number, holds_link=attendee.status == Booking.CONFIRMED):
                 return found
-        if received or (present.number in mailed.of_booking and not present.cancelled):
+        if received:
             return None
-        found = self._compare(attendee, attendee.booked_revision, holds_link=False)
+        found = self._compare(attendee.event_id, attendee.booked_revision, holds_link=False)
         if found and found.previous and not _knew_when_booked(attendee, found.previous):
             return Outdated()
         return found
 
-    def _compare(self, attendee: Attendee, number: int, *, holds_link: bool) -> Outdated | None:
-        present = self._present[attendee.event_id]
-        then = present if number >= present.number else self._earlier.get((attendee.event_id, number))
+    def _difference(self, event_id: int, number: int, *, holds_link: bool) -> Outdated | None:
+        present = self._present[event_id]
+        then = present if number >= present.number else self._earlier.get((event_id, number))
         if then is None:  # The first release did not keep every revision.
             return Outdated()
         if then.cancelled or present.cancelled:
@@ -101,40 +122,44 @@ def _read_mail(some: Sequence[Attendee], present: dict[int, Revision], own: Coll
     about = among(_N.topic.concat(""), map(event_key, present))
     rows = [row for row in _attempts(theirs, about, _N.due_at <= clock.now()) if row.registration in by_id]
     numbers = revisions.claimed(present, {claim for row in rows for claim in (row.claim, row.held_by) if claim})
-    for registration, kind, verdict, held_by, claim, outcome in rows:
+    for registration, revision, kind, cause, verdict, held_by, claim, outcome in rows:
         attendee, mailed = by_id[registration], found[registration]
-        of_booking = mailed.of_booking if kind == f"registration.{attendee.status}" else set()
+        of_booking = kind == f"registration.{attendee.status}" and revision >= attendee.announced
+        if of_booking:
+            mailed.booking_stopped = cause in bookings.PASSING_CAUSES and mailed.booking_stopped is not False
         if outcome:
-            of_booking.add(number := numbers.get((attendee.event_id, claim), 0))
+            number = numbers.get((attendee.event_id, claim), 0)
             if outcome == Outcome.SENT and verdict in RECEIVED:
                 mailed.received.add(number)
             elif outcome == Outcome.UNCONFIRMED and verdict != Verdict.BOUNCED:
                 mailed.in_doubt.add(number)
+            if of_booking:
+                mailed.note_booking(number, may_have_arrived=outcome != Outcome.FAILED and verdict != Verdict.BOUNCED)
         if verdict != Verdict.PENDING:
             continue
-        mailed.has_due = True
-        if held_by and held_by not in own:
+        mailed.has_due, number = True, present[attendee.event_id].number
+        if on_its_way := bool(held_by) and held_by not in own:
             mailed.in_doubt.add(number := numbers.get((attendee.event_id, held_by), 0))
-            of_booking.add(number)
-        else:
-            of_booking.add(present[attendee.event_id].number)
+        if of_booking:
+            mailed.note_booking(number, may_have_arrived=on_its_way)
     return found
 
 
 def _attempts(*conditions: ColumnElement[bool]) -> Sequence[AnyRow]:
     """A row for each attempt of these mails, and one for each mail that has had none."""
-    of_mail = (_REGISTRATION.label("registration"), _N.kind, OWN.label("verdict"), _N.claim.label("held_by"))
+    of_mail = (_REGISTRATION, _REVISION, _N.kind, _N.cause, OWN.label("verdict"), _N.claim.label("held_by"))
     query = select(*of_mail, Attempt.claim, Attempt.outcome).outerjoin_from(_N, Attempt).where(*conditions)
     return db.session.connection().execute(query).all()
 
 
 def keep(before: datetime, go_on: Callable[[], bool]) -> None:
-    """Write on each registration what its old mail told the person, so that retention can remove that mail."""
+    """Write on each registration what its old mail told the person or left owed, so that retention can remove it."""
     old = select(_N.id).where(_N.topic.startswith("event:"), *retention.purgeable(before)).order_by(_N.id)
     after = 0
     while go_on() and (ids := db.session.scalars(old.where(_N.id > after).limit(1000)).all()):
         went = _attempts(among(_N.id, ids), Attempt.outcome != Outcome.FAILED, OWN != Verdict.BOUNCED)
         _keep(went)
+        _keep_owed(ids)
         db.session.commit()
         after = ids[-1]
 
@@ -152,3 +177,11 @@ def _keep(went: Sequence[AnyRow]) -> None:
         if attendee.told_revision is None or attendee.told_revision < last:
             raised.append({"id": attendee.id, "told_revision": last})
     update_many(Registration, raised)
+
+
+def _keep_owed(mail_ids: Sequence[int]) -> None:
+    stopped = (_N.kind.startswith("registration."), _N.cause.in_(bookings.PASSING_CAUSES))
+    theirs = db.session.scalars(select(_REGISTRATION).where(among(_N.id, mail_ids), *stopped)).all()
+    if some := attendees.load(among(Registration.id, theirs)):
+        told = Told(some, attendees.events_of(some).values())
+        bookings.set_owed((attendee.id for attendee in some if told.is_owed(attendee)), owed=True)

@@ -45,6 +45,8 @@ class Absent:
     def booking(self) -> Item:
         event, attendee = self.event, self.attendee
         label, at = label_of(f"registration.{attendee.status}"), attendee.changed_at
+        if attendee.owed:
+            return self._owed(label, at)
         if attendee.announced == attendee.revision:
             return Item(label, State.PURGED, [PURGED], at=at)
         pointless, quiet = bookings.why_pointless(event, attendee.status, at), self.withheld_since(at)
@@ -52,6 +54,14 @@ class Absent:
         if pointless and not (quiet and event.revised_at and event.revised_at >= at):
             return Item(label, State.NOT_SENT, [self.of_event(pointless)], at=at)
         return self.quietly(label, "booking", at, quiet)
+
+    def _owed(self, label: str, at: datetime) -> Item:
+        if pointless := bookings.why_pointless(self.event, self.attendee.status, self.asking.now):
+            return Item(label, State.NOT_SENT, [self.of_event(pointless)], at=at)
+        if waiting := self.chore(fan_out.ANNOUNCE, label):
+            return waiting
+        revised_at = self.event.revised_at or at
+        return self.quietly(label, "event's last change", revised_at, self.withheld_since(revised_at))
 
     def change(self) -> Item:
         event, attendee, at = self.event, self.attendee, self.event.revised_at or self.asking.now
@@ -69,9 +79,12 @@ class Absent:
         if event.announced == event.revision:
             known = attendee.changed_at <= at  # Or the booking may have been a cancelled one at the time.
             return Item(label, State.NOT_DUE if known else State.NO_RECORD, [NOT_AFFECTED if known else UNKNOWN], at=at)
+        told = Told([attendee], [event])
         # Once purged mail has shown them this revision, what they knew before it can no longer be read.
-        if attendee.told_revision != event.revision and not Told([attendee], [event]).outdated(attendee):
+        if attendee.told_revision != event.revision and not told.outdated(attendee):
             return Item(label, State.NOT_DUE, [NOT_AFFECTED], at=at)
+        if told.booking_mail_tells(attendee):
+            return Item(label, State.NOT_DUE, [self.of_event(changes.IN_BOOKING_MAIL)], at=at)
         return self.quietly(label, "change", at, self.withheld_since(at))
 
     def time_of(self, facts: Facts) -> datetime | None:

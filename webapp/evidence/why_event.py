@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from webapp.db import db
-from webapp.events import attendees, conditions, reminders
+from webapp.events import attendees, bookings, conditions, reminders
 from webapp.events.conditions import Facts
 from webapp.events.models import Definition, Event, Registration, event_key
 from webapp.evidence import why_mail, why_message
@@ -56,7 +56,8 @@ def _immediate(mails: Sequence[Notification], known: dict[int, Item], absent: Ab
     ):
         these = [mail for mail in mails if mail.kind.startswith(prefixes)]
         for mail in these:
-            known[mail.id].current &= mail.payload["revision"] == revision
+            made_again = mail.cause in bookings.PASSING_CAUSES and mail is not these[-1]
+            known[mail.id].current &= mail.payload["revision"] == revision and not made_again
         found += [known[mail.id] for mail in these]
         if revision and all(mail.payload["revision"] != revision for mail in these):
             found.append(missing())

@@ -1,9 +1,10 @@
 """What one change means for many registrations. For a large event saved in a page, a worker does it."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from webapp.db import db
-from webapp.events import attendees, changes, planning
+from webapp.events import attendees, bookings, changes, planning
 from webapp.events.changes import News
 from webapp.events.models import Event, event_key
 from webapp.jobs import chores
@@ -24,7 +25,8 @@ def finish(change: Change) -> None:
 
 def announce(change: Change, news: News, registration_ids: Sequence[int]) -> None:
     priority = Priority.FAN_OUT if max(change.report.mails, len(registration_ids)) > FEW else Priority.IMMEDIATE
-    change.queued[priority] += drafts.add(changes.drafts(news, registration_ids), priority)
+    owed = bookings.take_owed(registration_ids, change.now)
+    change.queued[priority] += drafts.add(chain(owed, changes.drafts(news, registration_ids)), priority)
     changes.note_drafted(news, registration_ids)
 
 
@@ -41,14 +43,16 @@ def _replan_reminders(change: Change) -> None:
 def _tell_of_change(change: Change, event: Event) -> None:
     if event.is_over(change.now):
         return
-    news, audience = changes.news_of(event), changes.audience(event)
+    news, audience = changes.news_of(event), changes.audience(event, change.now)
+    hearing = audience.outdated + audience.owed
     if not change.notify:
-        if audience.outdated:
-            change.withhold(event_key(event.id), len(audience.outdated))
+        if hearing:
+            change.withhold(event_key(event.id), len(hearing))
         return
     event.announced = event.revision
-    change.report.mails += attendees.count_reachable(audience.outdated, news.kind)
-    ids = sorted(audience.outdated + audience.unsure)
+    bookings.set_owed(audience.owed, owed=True)
+    change.report.mails += attendees.count_reachable(hearing, news.kind)
+    ids = sorted(hearing + audience.unsure)
     if change.in_page and len(ids) > MOST_IN_A_PAGE:
         chores.add(ANNOUNCE, news=list(news), registration_ids=ids)
         change.report.deferred = True

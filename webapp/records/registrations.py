@@ -46,7 +46,7 @@ class RegistrationRecord(Record):
                 _took_status(registration, earlier["status"], change)
             return
         registration = Registration(event=event, person=person, status=self.status, created_at=change.now, revision=0)
-        registration.booked_revision = event.revision
+        registration.booked_revision, registration.own_uid = event.revision, True
         change.cache[Registration, event, person] = registration
         change.add(registration)
         change.report.new += 1
@@ -54,11 +54,14 @@ class RegistrationRecord(Record):
 
 
 def _took_status(registration: Registration, was: str | None, change: Change) -> None:
-    registration.changed_at = change.now
+    registration.changed_at, registration.was = change.now, was
     status, revision = registration.status, registration.revision + 1
     registration.revision = revision
+    if not registration.own_uid:
+        registration.event.shared_revision += 1
     is_news = not bookings.why_pointless(registration.event, status, change.now)
-    if is_news and change.notify:
+    registration.owed = change.notify and not is_news
+    if change.notify:
         registration.announced = revision
 
     def follow_up() -> None:
