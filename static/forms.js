@@ -12,7 +12,8 @@ const INCOMPLETE = {
 function markIfIncomplete(input) {
   const id = `${input.id || input.name}-incomplete`;
   const others = (input.getAttribute("aria-describedby") ?? "").split(" ").filter((each) => each && each !== id);
-  const incomplete = input.validity.badInput;
+  // A script cannot put half a value back, so such a field is marked instead, and holds up one attempt to send.
+  const incomplete = input.validity.badInput || (!input.value && "wasIncomplete" in input.dataset);
   if (document.getElementById(id)) {
     document.getElementById(id).remove();
     input.removeAttribute("aria-invalid");
@@ -28,7 +29,7 @@ function markIfIncomplete(input) {
 }
 
 for (const form of document.forms) form.noValidate = true;
-document.addEventListener("input", ({ target }) => target.validity.badInput || markIfIncomplete(target));
+document.addEventListener("input", ({ target }) => target.validity?.badInput !== false || markIfIncomplete(target));
 
 // What is typed is set aside when a tab or another form leads away, and is put back when its form is next shown.
 // It stays in this browser tab, for this user alone.
@@ -45,8 +46,9 @@ const asLoaded = new Map(drafted.map((form) => [form, "unsaved" in form.dataset 
 function setAside(except) {
   for (const form of drafted.filter((each) => each !== except)) {
     const hadFile = [...form.querySelectorAll("[type=file]")].some((input) => input.value);
-    if (hadFile || JSON.stringify(values(form)) !== asLoaded.get(form)) {
-      sessionStorage.setItem(keyOf(form), JSON.stringify({ typed: values(form), hadFile }));
+    const halfTyped = controls(form).filter((one) => one.validity.badInput || "wasIncomplete" in one.dataset).map((one) => one.name);
+    if (hadFile || halfTyped.length || JSON.stringify(values(form)) !== asLoaded.get(form)) {
+      sessionStorage.setItem(keyOf(form), JSON.stringify({ typed: values(form), hadFile, halfTyped }));
     }
   }
 }
@@ -59,6 +61,10 @@ function putBack(form) {
     const typed = draft.typed.filter(([name]) => name === control.name).map(([, value]) => value);
     if (isBox(control)) control.checked = typed.includes(control.value);
     else if (typed.length) control.value = typed[0];
+    if (draft.halfTyped.includes(control.name)) {
+      control.dataset.wasIncomplete = "";
+      markIfIncomplete(control);
+    }
   }
   const textContent = `What you typed is back, and is not saved yet.${draft.hadFile ? " Choose the file again." : ""}`;
   form.prepend(Object.assign(document.createElement("p"), { className: "notice info", role: "status", textContent }));
@@ -84,6 +90,7 @@ function returnToPlace() {
 document.addEventListener("submit", (event) => {
   const form = event.target;
   const [first] = [...form.elements].filter((one) => one.matches("input") && markIfIncomplete(one));
+  for (const one of form.elements) delete one.dataset.wasIncomplete;
   if (first) {
     event.preventDefault();
     event.stopPropagation();

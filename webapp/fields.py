@@ -169,7 +169,7 @@ def _problem(error: ErrorDetails) -> str:
             return f"is longer than {plural(limits['max_length'], 'character')}"
         case "too_long":
             return f"may list at most {plural(limits['max_length'], 'value')}"
-    if given == "":
+    if given == "" or (given is None and error["type"] != "bool_type"):
         return "is required"
     return f"{_expected(error['type'], limits)} (got {quoted(given)})"
 

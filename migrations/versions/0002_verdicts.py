@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from contextlib import suppress
+from datetime import UTC, datetime
 from email.parser import HeaderParser
 from email.policy import default as default_policy
 from typing import Any
@@ -141,6 +142,8 @@ def _blocks() -> None:
         table.create_primary_key("pk_blocks", ["key", "scope", "chosen_by"])
     with op.batch_alter_table("blocks") as table:
         table.alter_column("chosen_by", server_default=None)
+    op.add_column("notifications", sa.Column("tries_mailbox", sa.Boolean(), server_default=sa.false(), nullable=False))
+    _run("UPDATE notifications SET tries_mailbox = TRUE WHERE cause = 'unknown mailbox' AND requested_by IS NOT NULL")
     op.create_index("ix_blocks_chosen_by", "blocks", ["chosen_by"])
     _run(
         """
@@ -176,35 +179,68 @@ def _case_mail() -> None:
 
 
 def _earlier_clients() -> None:
-    """What was exchanged before a case's client was last replaced is hidden, as it would have been then."""
+    """A case whose client was replaced is left as that change would leave it today."""
     op.add_column("cases", sa.Column("client_since", sa.DateTime()))
-    edits = sa.text(
-        """
-        SELECT entry.id, entry.case_id, entry.detail, cases.client_id
-        FROM case_entries entry JOIN cases ON cases.id = entry.case_id
-        WHERE entry.kind = 'case.edited' AND entry.item_id IS NULL AND cases.clients > 0 ORDER BY entry.id
-        """
+    replaced = _replacements()
+    _run_for_each(
+        "UPDATE cases SET client_since = (SELECT at FROM case_entries WHERE id = :entry) WHERE id = :case", replaced
     )
-    replaced = {
-        case: {"case": case, "entry": entry}
-        for entry, case, detail, person in op.get_bind().execute(edits.columns(detail=sa.JSON))
-        if detail.get("client", [None])[0] or (not person and detail.get("contact_email", [None])[0])
-    }
+    _clear_contacts([row for row in replaced if row["stale_contact"]])
     tables = {"activity": "activities", "task": "tasks", "message": "messages", "document": "documents"}
     for item_type, name in tables.items():
-        op.add_column(
-            f"case_{name}", sa.Column("earlier_client", sa.Boolean(), server_default=sa.false(), nullable=False)
-        )
+        for column in ("held_back", "by_earlier_client"):
+            op.add_column(f"case_{name}", sa.Column(column, sa.Boolean(), server_default=sa.false(), nullable=False))
         entries = f"SELECT item_id FROM case_entries WHERE case_id = :case AND item_type = '{item_type}'"
+        seen = "visible OR client_action" if item_type == "task" else "visible"
+        shown_since = f"id IN ({entries} AND id > :entry AND kind LIKE '%added')"
         _run_for_each(
             f"""
-            UPDATE case_{name} SET visible = FALSE, earlier_client = TRUE
+            UPDATE case_{name} SET held_back = ({seen}) AND NOT {shown_since}, by_earlier_client = (author = 'client')
             WHERE id IN ({entries} AND id < :entry)
-                AND (visible OR author = 'client' {"OR client_action" if item_type == "task" else ""})
-                AND id NOT IN ({entries} AND id > :entry AND kind LIKE '%added')
             """,
-            list(replaced.values()),
+            replaced,
         )
+
+
+def _replacements() -> list[dict[str, Any]]:
+    """For each such case, the entry of the last replacement, and the contact email if an earlier client left it."""
+    edits = sa.text(
+        """
+        SELECT entry.id, entry.case_id, entry.detail, cases.contact_email, people.email, people.active
+        FROM case_entries entry JOIN cases ON cases.id = entry.case_id LEFT JOIN people ON people.id = cases.client_id
+        WHERE entry.kind = 'case.edited' AND entry.item_id IS NULL AND cases.clients > 0 ORDER BY entry.id DESC
+        """
+    )
+    found: dict[int, dict[str, Any]] = {}
+    contacts: dict[int, str] = {}  # Going back in time: the contact that each case had before the entries seen so far.
+    for entry, case, detail, contact, address, active in op.get_bind().execute(edits.columns(detail=sa.JSON)).all():
+        is_untouched = case not in contacts and "contact_email" not in detail
+        before, after = (one or "" for one in detail.get("contact_email", [contacts.get(case, contact)] * 2))
+        if not is_untouched:
+            contacts[case] = before
+        if "client" in detail:
+            is_another = detail["client"][0] or before.lower() not in ("", (address or "").lower())
+        else:
+            is_another = active is None and before.lower() not in ("", after.lower())
+        if is_another and case not in found:
+            # While the person is inactive the contact is the client, and holds links that must go on working.
+            stale = contact if is_untouched and active and (contact or "").lower() != (address or "").lower() else None
+            found[case] = {"case": case, "entry": entry, "stale_contact": stale}
+    return list(found.values())
+
+
+def _clear_contacts(rows: list[dict[str, Any]]) -> None:
+    """The timeline keeps the address, so that staff can give it again."""
+    json = {name: sa.column(name, sa.JSON) for name in ("detail", "untold")}
+    entries = sa.table(
+        "case_entries", *map(sa.column, ("case_id", "kind", "actor")), sa.column("at", sa.DateTime), *json.values()
+    )
+    edit = {"kind": "case.edited", "actor": "the upgrade", "at": datetime.now(UTC).replace(tzinfo=None), "untold": {}}
+    op.bulk_insert(
+        entries,
+        [edit | {"case_id": row["case"], "detail": {"contact_email": [row["stale_contact"], None]}} for row in rows],
+    )
+    _run_for_each("UPDATE cases SET contact_email = NULL WHERE id = :case", rows)
 
 
 def _former_addresses() -> None:

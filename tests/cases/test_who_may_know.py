@@ -146,11 +146,52 @@ def test_a_new_client_sees_nothing_of_the_old_ones_until_it_is_shown(office, sig
     assert visitor.get(f"{path}/documents/{office.get(Document, 'scan').id}").status_code == 404
     assert readers(office) == {"ines"}
 
-    office.apply(edit("message", "from", visible=True), edit("task", "one", visible=True))
+    office.apply(edit("message", "from", held_back=False), edit("task", "one", visible=True))
     page = visitor.get(path)
     authors = {line.select_one(".prose").text: line.strong.text for line in page.soup.select(".timeline li")}
     assert authors[f"{SECRET} again"] == "An earlier contact"
     assert page.soup.select_one(".notice.warn li").text == SECRET
+
+
+def test_sending_the_same_records_again_shows_the_new_client_nothing(office):
+    open_case(office)
+    records = [person("yan"), item("activity", text=SECRET, visible=True), case(client="yan")]
+    assert office.apply(*records).mails == 0
+    assert office.apply(*records).changed == 0
+    office.drain()
+    assert readers(office) == set()
+
+
+def test_a_contact_whose_mailbox_was_only_full_was_a_real_client(office, visitor):
+    open_case(office, client=None, contact_email="anna@example.org")
+    office.apply(item("message", text=SECRET))
+    office.drain()
+    bounce_back(office.only())
+    office.apply(edit("case", "permit", contact_email="bert@example.org"))
+    assert SECRET not in visitor.get(link_for(office, "bert")).text
+
+
+def test_a_message_that_failed_for_good_goes_to_the_new_staff(office):
+    open_case(office)
+    office.smtp.script("dot", "554 5.7.1 Refused", times=1)
+    office.apply(user("omar"), item("message", author="client", text=SECRET))
+    office.drain()
+    office.apply(case(staff=["omar"]))
+    office.drain()
+    assert (readers(office), office.history(needs_attention=True)) == ({"omar"}, [])
+
+
+def test_links_that_were_missed_are_not_offered_once_one_has_arrived(office, sign_in):
+    office.apply(person(email="reject@example.org"), user(), case(), notify=False)
+    client, zoe = sign_in(), f"/people/{office.get(Person, 'zoe').id}"
+    for _ in range(2):
+        client.submit(page_of(office, client), button="Email the client a link")
+        office.wait(minutes=1)
+        office.drain()
+    office.apply(person())
+    assert len(client.visit(zoe).soup.select("#missed label")) == 1
+    link_for(office, "zoe")
+    assert not client.visit(zoe).soup.select("#missed")
 
 
 def test_correcting_a_contact_who_was_never_reached_offers_what_they_missed(office, sign_in):

@@ -1,6 +1,6 @@
 """What the first release left in states that it could not tell apart is read rightly after the upgrade.
 
-The folder `first_release` holds a backup that release 0.1.0 wrote, and two links from mail that it sent. Each person
+The folder `first_release` holds a backup that release 0.1.0 wrote, and links from mail that it sent. Each person
 in it is named for what happened to their mail.
 """
 
@@ -19,6 +19,7 @@ from tests.support.records import edit, lines
 from tests.support.smtp import SmtpServer
 from tests.support.web import Client
 from webapp.accounts.permissions import COMMAND_LINE, Actor
+from webapp.cases.models import Case, Entry
 from webapp.config import Config
 from webapp.db import db
 from webapp.evidence import bulk, filters, lookup, visibility
@@ -95,3 +96,15 @@ def test_old_links_work_and_old_case_text_is_for_the_right_people(app):
     auditor = Actor("an auditor", frozenset({"history"}))
     about_cases = [mail for mail in export.each_notification() if mail.kind.startswith("case.")]
     assert {visibility.may_read(auditor, mail) for mail in about_cases} == {False}
+
+
+def test_a_contact_who_was_replaced_is_gone_and_one_who_was_respelled_is_not(app):
+    links = json.loads((FOLDER / "links.json").read_text())
+    after_contact, same_contact = (Client(app).get(links[name]) for name in ("after a contact", "same contact"))
+    assert (after_contact.status_code, "passport" in after_contact.text) == (200, False)
+    assert "For Wil" in same_contact.text
+    contacts = dict(db.session.execute(select(Case.ref, Case.contact_email)).all())
+    assert contacts == {"permit": None, "lease": None, "will": "Wil@example.org"}
+    assert db.session.scalars(select(Entry.detail).filter_by(actor="the upgrade")).all() == [
+        {"contact_email": ["old@example.org", None]}
+    ]

@@ -168,7 +168,7 @@ class Postbook(RuleBasedStateMachine):
     def show_or_hide(self, which, visible, ending):
         kinds = {row.ref: kind for kind, model in ITEMS.items() for row in db.session.query(model)}
         if secret := pick(sorted(kinds), which):
-            record = edit(kinds[secret], secret, visible=visible)
+            record = edit(kinds[secret], secret, visible=visible, held_back=False)
             self.change(record, ending, lambda: self.model.shown.update({secret: visible}))
 
     @rule(status=st.sampled_from(["open", "waiting", "closed"]), ending=endings)

@@ -294,9 +294,56 @@ def test_correcting_an_address_offers_the_missed_mail_that_is_still_true(office,
     client, url = sign_in(), f"/people/{office.get(Person, 'zoe').id}"
     assert not client.visit(url).soup.select("#missed")
     page = client.submit(f"{url}/edit", {"email": "zoe@example.org"})
-    assert [label.text.strip() for label in page.soup.select("#missed label")] == ["Parking", "New"]
+    assert [label.text.split()[0] for label in page.soup.select("#missed label")] == ["Parking", "New"]
     assert not sign_in("auditor").visit(url).soup.select("#missed")
     client.submit(page, button="Send what was missed")
     office.drain()
     assert sorted(mail.message["Subject"] for mail in office.smtp.received) == ["New", "Parking"]
     assert not client.visit(url).soup.select("#missed")
+
+
+def test_a_retry_past_a_suppression_survives_greylisting(office):
+    act(actions.retry, failed_notice(office, UNKNOWN))
+    office.smtp.script("rcpt", "451 4.7.1 Greylisted", times=1)
+    office.drain()
+    office.wait(hours=1)
+    office.drain()
+    assert (verdicts(office), blocks.find(["zoe@example.org"])) == ([("accepted", False)], {})
+
+
+def test_a_change_is_not_counted_beside_the_confirmation_that_covers_it(office, sign_in):
+    office.apply(*booking(reminders=[]))
+    refuse(office)
+    office.apply(edit("event", "workshop", start="2027-05-04T14:00"))
+    refuse(office)
+    assert "Retry 1 mail?" in retry_all(office, sign_in()).visible_text
+    assert (copies(office.smtp), office.history(needs_attention=True)) == ({"zoe": 1}, [])
+
+
+def test_the_dashboard_counts_a_failed_mail_and_its_resends_once(office, sign_in):
+    first, client = failed_notice(office), sign_in()
+    for seen, times, failed in ((0, 1, "1"), (1, 0, "0")):
+        act(actions.resend, first, seen)
+        refuse(office, times)
+        figure = client.visit("/").soup.select(".stats a")[1]
+        assert figure.strong.text == str(len(listed(client.visit(figure["href"])))) == failed
+
+
+def test_a_failed_resend_of_unconfirmed_mail_is_listed_as_in_doubt(office, sign_in):
+    office.apply(*notices_to("dropalways"))
+    fail_unconfirmed(office)
+    [resend] = act(actions.resend, office.only()["id"])
+    refuse(office, reply=UNKNOWN)
+    assert listed(sign_in().visit("/history?status=unconfirmed")) == [resend]
+
+
+def test_a_late_bounce_opens_a_matter_that_was_dismissed_in_the_belief_that_it_had_arrived(office):
+    office.apply(*notices_to("zoe"))
+    office.drain()
+    office.wait(minutes=1)
+    act(actions.resend, office.only()["id"])
+    refuse(office)
+    actions.dismiss(office.row(status="failed"), "Ines")
+    db.session.commit()
+    bounce_back(office.only(status="sent"))
+    assert len(office.history(needs_attention=True)) == 1

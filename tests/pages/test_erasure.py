@@ -129,6 +129,15 @@ def test_no_address_that_they_ever_had_remains(office, sign_in, monkeypatch, tra
     assert places() == set()
 
 
+def test_a_contact_whose_address_they_had_by_mistake_is_left_alone(office, sign_in):
+    office.apply(user(), case(client=None, contact_email="carl@example.org"), ZOE | {"email": "carl@example.org"}, ZOE)
+    office.drain()
+    before = office.history()
+    erase(office, sign_in())
+    assert (office.history(), office.get(Case, "permit").contact_email) == (before, "carl@example.org")
+    assert not blocks.find(["carl@example.org"])
+
+
 def test_it_needs_a_tick_and_for_a_client_the_cases_permission(office, sign_in):
     office.apply(ZOE, user(), case())
     url, organiser, staff = f"/people/{office.get(Person, 'zoe').id}/erase", sign_in(["events"]), sign_in("staff")

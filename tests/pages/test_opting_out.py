@@ -126,3 +126,18 @@ def test_opting_back_in_at_a_shared_address_speaks_for_oneself(office):
     assert [has_opted_out(office, ref) for ref in ("zoe", "ben", "noor")] == [True, False, False]
     choose(office, "zoe", False)
     assert not has_opted_out(office, "zoe")
+
+
+def test_an_old_preferences_page_keeps_what_staff_have_set_since(office, visitor, link):
+    stale = visitor.get(link)
+    office.apply(edit("person", "zoe", timezone="Asia/Tokyo"))
+    visitor.submit(stale, {"language": "de"})
+    zoe = office.get(Person, "zoe")
+    assert (zoe.language, zoe.timezone) == ("de", "Asia/Tokyo")
+
+
+def test_an_opt_out_that_was_recorded_under_a_mistaken_address_leaves_with_them(office):
+    office.apply(person(email="ben@example.org"), person("ben"))
+    choose(office, "zoe", True)
+    office.apply(person())
+    assert (has_opted_out(office, "zoe"), has_opted_out(office, "ben")) == (True, False)

@@ -6,10 +6,11 @@ import threading
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
-from werkzeug.serving import make_server
+from waitress import wasyncore
 
-from tests.support.services import require
+from tests.support.services import free_port, require
 from tests.support.web import PASSWORD, add_user
+from webapp.web import serving
 
 FLAGS = [
     "--disable-gpu",
@@ -71,13 +72,14 @@ def chromium():
 
 @pytest.fixture
 def live_site(office):
-    """The address at which the office's site is served. Mark the test `sqlite_only`."""
-    server = make_server("127.0.0.1", 0, office.app, threaded=True)
-    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-    url = f"http://127.0.0.1:{server.port}"
-    office.set_env(BASE_URL=url)
+    """The address at which the office's site is served, as `postbook serve` does it. Mark the test `sqlite_only`."""
+    server = serving.create(office.app, "127.0.0.1", port := free_port())
+    (thread := threading.Thread(target=server.run, daemon=True)).start()
+    office.set_env(BASE_URL=(url := f"http://127.0.0.1:{port}"))
     yield url
-    server.shutdown()
+    server.task_dispatcher.shutdown()
+    server.trigger.pull_trigger(lambda: wasyncore.close_all(server._map))
+    thread.join(5)
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from webapp.db import Base, db
 from webapp.db.bulk import upsert
 
 LIFETIME = timedelta(days=1)
+_UNANSWERED = timedelta(minutes=3)  # After this, the request that claimed a row is taken to have died.
 
 
 class SubmissionRow(Base):
@@ -40,14 +41,15 @@ class Submission:
         now = clock.now()
         db.session.execute(delete(SubmissionRow).where(SubmissionRow.expires_at <= now))
         db.session.commit()
-        first = upsert(SubmissionRow).values(key=self._key, expires_at=now + LIFETIME).on_conflict_do_nothing()
+        first = upsert(SubmissionRow).values(key=self._key, expires_at=now + _UNANSWERED).on_conflict_do_nothing()
         claimed = db.session.scalar(first.returning(SubmissionRow.key))
         db.session.commit()
         return claimed is not None
 
     def store(self, content: str) -> None:
         encrypted = self._cipher.encrypt(content.encode())
-        db.session.execute(update(SubmissionRow).where(SubmissionRow.key == self._key).values(content=encrypted))
+        answered = {"content": encrypted, "expires_at": clock.now() + LIFETIME}
+        db.session.execute(update(SubmissionRow).where(SubmissionRow.key == self._key).values(answered))
         db.session.commit()
 
     def release(self) -> None:

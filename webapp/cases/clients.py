@@ -6,10 +6,10 @@ from sqlalchemy import ColumnElement, or_, select, update
 
 from webapp.cases.models import ITEMS, Case, CaseTask, Entry, Side, case_key
 from webapp.cases.recipients import client_of, same_address
-from webapp.cases.validity import NO_LONGER, WRONG_ADDRESS
+from webapp.cases.validity import NO_LONGER
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.outbox import drafts
+from webapp.outbox import blocks, drafts
 from webapp.outbox.models import Notification
 from webapp.outbox.verdicts import RECEIVED, Verdict
 from webapp.people.models import Person
@@ -58,10 +58,11 @@ def lacks_link(case: Case) -> bool:
 
 
 def _found_no_mailbox(case: Case) -> list[int]:
-    """The entries that were mailed to the contact, if the address has only ever proved wrong. Nobody has seen them."""
+    """The entries that were mailed to the contact, if the mailbox is unknown and took none, so nobody saw them."""
     theirs = (_N.topic == case_key(case.id), _N.recipient == client_of(case).key, _N.to_address == case.contact_email)
-    mails = db.session.execute(select(_N.payload, _N.cause, _N.own_verdict).where(*theirs)).all()
-    is_wrong = any(mail.cause in WRONG_ADDRESS or mail.own_verdict == Verdict.BOUNCED for mail in mails)
+    mails = db.session.execute(select(_N.payload, _N.own_verdict).where(*theirs)).all()
+    blocked = blocks.find([address := case.contact_email or ""]).get(address, [])
+    is_wrong = any(entry.unknown_mailbox for entry in blocked)
     was_reached = any(mail.own_verdict in (*RECEIVED, Verdict.UNCONFIRMED) for mail in mails)
     return [mail.payload["entry"] for mail in mails] if is_wrong and not was_reached else []
 
@@ -69,7 +70,7 @@ def _found_no_mailbox(case: Case) -> list[int]:
 def _hide_what_was_exchanged(case: Case, but_for_entries: list[int]) -> None:
     for name, model in ITEMS.items():
         asked = [CaseTask.client_action] if model is CaseTask else []
-        exchanged = or_(model.visible, model.author == Side.CLIENT, *asked)
         unseen = select(Entry.item_id).where(among(Entry.id, but_for_entries), Entry.item_type == name)
-        hiding = update(model).where(model.case_id == case.id, exchanged, model.id.not_in(unseen))
-        db.session.execute(hiding.values(visible=False, earlier_client=True))
+        items = update(model).where(model.case_id == case.id)
+        db.session.execute(items.where(or_(model.visible, *asked), model.id.not_in(unseen)).values(held_back=True))
+        db.session.execute(items.where(model.author == Side.CLIENT).values(by_earlier_client=True))

@@ -24,6 +24,7 @@ from webapp.settings import Settings
 
 MOST_LINES = 300  # More make a second mail, so that no digest outgrows the limits of a template.
 IN_DIGEST = Stop("It goes in the recipient's daily digest.", Status.SKIPPED, "in digest")
+EMPTY = Stop("Nothing in the digest is still true and still for this recipient.", cause="no longer true")
 _N = Notification
 
 
@@ -73,6 +74,9 @@ def withdraw(notification_ids: Collection[int], stop: Stop) -> None:
     free = select(_N.id).where(among(_N.id, set(carried.values())), _N.next_attempt_at.is_not(None))
     held = set(db.session.scalars(free.with_for_update(skip_locked=True)))
     leave_out({one: stop for one, digest_id in carried.items() if digest_id in held})
+    has_lines = exists().where(DigestLine.digest_id == Digest.id, ~DigestLine.left_out)
+    emptied = select(Digest.notification_id).where(among(Digest.notification_id, held), ~has_lines)
+    drafts.withdraw([one for one in db.session.scalars(emptied) if one], EMPTY)
 
 
 def reschedule(chosen: Settings, now: datetime) -> None:

@@ -1,4 +1,4 @@
-"""Mail that waits for someone who is no longer a case's staff goes to those who now are."""
+"""Mail that has yet to reach someone who is no longer a case's staff goes to those who now are."""
 
 from collections.abc import Collection
 
@@ -12,13 +12,13 @@ from webapp.cases.trail import Happening
 from webapp.cases.validity import NO_LONGER
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.outbox import drafts
+from webapp.outbox import actions, drafts
 from webapp.outbox.models import Notification
 
 _N = Notification
 
 
-def withdraw(case_ids: Collection[int], user_ids: Collection[int], deciding: Deciding) -> list[Happening]:
+def withdraw(case_ids: Collection[int], user_ids: Collection[int], deciding: Deciding, by: str) -> list[Happening]:
     """Look at what waits in these cases, or for these users. Gives what the present staff have yet to be told."""
     in_digests = digest.waiting(among(Entry.case_id, case_ids) | among(Digest.user_id, user_ids))
     waiting = [*_pending(case_ids, user_ids), *in_digests]
@@ -32,6 +32,7 @@ def withdraw(case_ids: Collection[int], user_ids: Collection[int], deciding: Dec
         return []
     drafts.withdraw(list(stale), NO_LONGER[Side.STAFF])
     digest.withdraw(stale, NO_LONGER[Side.STAFF])
+    actions.dismiss_many(list(stale), by, NO_LONGER[Side.STAFF].reason)
     # The task gives reminders to new staff by itself.
     orphaned = [told[one] for one in sorted(set(stale.values())) if told[one].entry.kind not in rules.REMINDERS]
     have = _recipients_of(orphaned)
@@ -42,7 +43,8 @@ def withdraw(case_ids: Collection[int], user_ids: Collection[int], deciding: Dec
 def _pending(case_ids: Collection[int], user_ids: Collection[int]) -> list[tuple[int, int, int]]:
     """As `digest.waiting` gives them."""
     concerned = among(_N.topic, map(case_key, case_ids)) | among(_N.recipient, (f"user:{one}" for one in user_ids))
-    query = select(_N.id, _N.payload, _N.recipient).where(concerned, _N.finished_at.is_(None), _N.kind.in_(rules.TABLE))
+    unsettled = _N.finished_at.is_(None) | _N.needs_attention
+    query = select(_N.id, _N.payload, _N.recipient).where(concerned, unsettled, _N.kind.in_(rules.TABLE))
     rows = db.session.execute(query.where(_N.recipient.startswith("user:")))
     return [(row.id, row.payload["entry"], int(row.recipient.partition(":")[2])) for row in rows]
 

@@ -53,7 +53,7 @@ def _review_digests(mails: Sequence[Mail], site: Site) -> Check:
         if mail.claim and not mail.resend_of_id:
             digest.leave_out({one: stop for one, stop in found.items() if isinstance(stop, Stop)})
         if not (valid := [each for each in found.values() if not isinstance(each, Stop)]):
-            return Stop("Nothing in the digest is still true and still for this recipient.", cause="no longer true")
+            return digest.EMPTY
         return _digest_letter([story for story, _ in valid], valid[0][1], site)
 
     return check
@@ -75,7 +75,8 @@ def _digest_letter(told: Sequence[Story], to: Recipient, site: Site) -> Letter:
 
 def _declare(name: str, label: str, sides: Iterable[Side]) -> None:
     variables: dict[str | None, dict[str, str]] = {str(side): letters.variables(name, side) for side in sides}
-    declare(Kind(name, label, _review, variables, policy, once=name in rules.REMINDERS))
+    with_a_link = (*rules.TABLE, rules.LINK) if name == rules.LINK else ()
+    declare(Kind(name, label, _review, variables, policy, once=name in rules.REMINDERS, covered_by=with_a_link))
 
 
 for _name, _row in rules.TABLE.items():

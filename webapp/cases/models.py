@@ -63,8 +63,10 @@ class Item(Referenced):
     visible: Mapped[bool]
     created_at: Mapped[datetime]
     showings: Mapped[int] = mapped_column(default=0)  # How often it was announced after being hidden.
-    # An earlier client wrote it, or was shown it and the present one has not been.
-    earlier_client: Mapped[bool] = mapped_column(default=False, server_default=false())
+    # An earlier client saw it, and staff have not shown it to the present one. It is apart from `visible`, so that
+    # sending the item's own record again does not show it.
+    held_back: Mapped[bool] = mapped_column(default=False, server_default=false())
+    by_earlier_client: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     @declared_attr
     def case(self) -> Mapped[Case]:
@@ -73,7 +75,7 @@ class Item(Referenced):
     @property
     def shown(self) -> bool:
         """Whether the client may see it."""
-        return self.visible
+        return self.visible and not self.held_back
 
     @property
     def words(self) -> str:
@@ -113,7 +115,7 @@ class CaseTask(Item):
 
     @property
     def shown(self) -> bool:
-        return self.visible or (self.awaits_client and not self.earlier_client)
+        return (self.visible or self.awaits_client) and not self.held_back
 
     @property
     def words(self) -> str:

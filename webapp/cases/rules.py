@@ -61,7 +61,9 @@ TABLE = {
     UPDATED: Row("Case updated", {Side.STAFF: _YES}),
     ACTIVITY_ADDED: Row("Activity added", {Side.CLIENT: _VISIBLE_FROM_STAFF, Side.STAFF: _FROM_CLIENT}),
     TASK_ADDED: Row("Task added", {Side.CLIENT: _SHOWN_TASK}),
-    TASK_COMPLETED: Row("Task completed", {Side.CLIENT: Cell("if visible", None, lambda task: task.visible)}),
+    TASK_COMPLETED: Row(
+        "Task completed", {Side.CLIENT: Cell("if visible", None, lambda task: task.visible and task.shown)}
+    ),
     MESSAGE_ADDED: Row("Message added", {Side.CLIENT: _VISIBLE_FROM_STAFF, Side.STAFF: _FROM_CLIENT}),
     DOCUMENT_ADDED: Row("Document added", {Side.CLIENT: _VISIBLE_FROM_STAFF, Side.STAFF: _FROM_CLIENT}),
     DUE: Row("Due reminder", {Side.STAFF: _YES}),

@@ -7,7 +7,7 @@ from sqlalchemy import Boolean, Integer, Subquery, cast, literal, null, select, 
 from webapp.cases.models import ITEM_TYPES, Activity, Case, CaseTask, Document, Item, Message
 from webapp.db import db
 
-_AWAITS_CLIENT = CaseTask.client_action & ~CaseTask.done & ~CaseTask.earlier_client
+_AWAITS_CLIENT = CaseTask.client_action & ~CaseTask.done & ~CaseTask.held_back
 
 
 def listing(case_id: int) -> Subquery:
@@ -18,10 +18,10 @@ def listing(case_id: int) -> Subquery:
             model.id,
             model.created_at,
             model.author,
-            model.earlier_client,
+            model.by_earlier_client,
         )
         query = select(*shared, words.label("words"), extra[0].label("size"), extra[1].label("done"))
-        return query.where(model.case_id == case_id, model.visible | also)
+        return query.where(model.case_id == case_id, model.visible | also, ~model.held_back)
 
     return union_all(
         part(Message, Message.text),

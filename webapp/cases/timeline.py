@@ -15,7 +15,13 @@ from webapp.db import db
 from webapp.db.bulk import among
 from webapp.outbox.models import Notification
 
-_NAMES = {"due": "Due date", "contact_email": "Contact email", "client_action": "Client must act", "size": "Bytes"}
+_NAMES = {
+    "due": "Due date",
+    "contact_email": "Contact email",
+    "client_action": "Client must act",
+    "size": "Bytes",
+    "held_back": "Hidden as an earlier client's",
+}
 
 
 class Caused(NamedTuple):

@@ -19,13 +19,14 @@ NO_LONGER = {
     Side.CLIENT: Stop("The recipient is no longer the case's client, or is not active.", cause="no longer the client"),
     Side.STAFF: Stop("The recipient is no longer the case's staff, or may no longer open it.", cause="no longer staff"),
 }
-WRONG_ADDRESS = (Cause.UNKNOWN_MAILBOX, Cause.RECIPIENT_REFUSED, Scope.SUPPRESSED)
+_NO_MAILBOX = (Cause.UNKNOWN_MAILBOX, Scope.SUPPRESSED)
 _HIDDEN = Stop("The entry is no longer visible to the client.", cause=Untold.NOT_VISIBLE)
 
 
 def _is_for_present_contact(mail: Mail, case: Case) -> bool:
     """A contact is known only by their address, so another one is another client, unless it corrects a wrong one."""
-    return not mail.to_address or same_address(mail.to_address, case.contact_email) or mail.cause in WRONG_ADDRESS
+    found_no_mailbox = mail.tries_mailbox or mail.cause in _NO_MAILBOX
+    return not mail.to_address or same_address(mail.to_address, case.contact_email) or found_no_mailbox
 
 
 class Review:

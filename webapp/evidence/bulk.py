@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import chain
 
 from sqlalchemy import and_, case, delete, exists, or_, select, true
 from sqlalchemy.orm import Mapped, mapped_column
@@ -94,8 +95,12 @@ def _sorted_out(
 def _stops(ids: Sequence[int]) -> dict[int, Stop]:
     """Those that would not go if they were retried now, so that the count is of mail that really goes."""
     site, stops = settings.site(), dict[int, Stop]()
-    for chunk in chunks(ids):
-        rows = db.session.execute(select(*MAIL_COLUMNS).where(among(_N.id, chunk)))
+    theirs = defaultdict(list)
+    for one, recipient in db.session.execute(select(_N.id, _N.recipient).where(among(_N.id, ids))):
+        theirs[recipient or one].append(one)
+    # A recipient's mails are checked together, as one may make another needless.
+    for chunk in chunks(theirs.values(), 500):
+        rows = db.session.execute(select(*MAIL_COLUMNS).where(among(_N.id, chain.from_iterable(chunk)))).all()
         found = checks.foresee_unasked(rows, site, retrying=True)
         stops |= {one: finding for one, finding in found.items() if isinstance(finding, Stop)}
     return stops
@@ -117,7 +122,7 @@ def confirm(token: str, actor: Actor) -> Done:
         raise Refused("this was done already, or its count is more than an hour old; nothing more was changed")
     ids, when = sorted(taken.ids), taken.counted_at.isoformat()
     audit.record(actor.name, f"bulk {taken.action}", f"{plural(len(ids), 'notification')}: {taken.described}")
-    outdated = _dismiss_outdated(taken.outdated or [], actor.name)
+    outdated = _dismiss_outdated(set(taken.outdated), ids, actor.name) if taken.outdated else 0
     if len(ids) <= IN_PAGE:
         return Done(taken.action, len(ids), _act(taken.action, ids, actor.name, taken.counted_at), outdated)
     for chunk in chunks(ids, _IN_A_CHORE):
@@ -127,11 +132,11 @@ def confirm(token: str, actor: Actor) -> Done:
     return Done(taken.action, len(ids), None, outdated)
 
 
-def _dismiss_outdated(ids: Sequence[int], by: str) -> int:
+def _dismiss_outdated(outdated: set[int], going: Sequence[int], by: str) -> int:
     """Nothing can be done about them, so they must not go on asking for attention."""
     by_reason = defaultdict(list)
-    for one, stop in _stops(ids).items():
-        if stop.status == Status.CANCELLED:
+    for one, stop in _stops([*outdated, *going]).items():
+        if one in outdated and stop.status == Status.CANCELLED:
             by_reason[stop.reason].append(one)
     return sum(len(actions.dismiss_many(some, by, f"It was not retried. {why}")) for why, some in by_reason.items())
 

@@ -13,6 +13,7 @@ from webapp.accounts.permissions import Actor
 from webapp.db import db
 from webapp.evidence import filters, lookup
 from webapp.evidence.filters import start_of
+from webapp.outbox import verdicts
 from webapp.outbox.catalogue import FINISHED
 from webapp.outbox.export import LISTED
 from webapp.outbox.lateness import BANDS, band
@@ -65,12 +66,14 @@ def sent_by_day(today: date, zone: ZoneInfo) -> list[Figure]:
 
 
 def failed_by_day(today: date, zone: ZoneInfo) -> list[Figure]:
-    return _by_day(Status.FAILED, "final", today, zone)
+    return _by_day(Status.FAILED, "unsettled", today, zone, ~verdicts.REPLACED)
 
 
-def _by_day(status: Status, choice: str, today: date, zone: ZoneInfo) -> list[Figure]:
+def _by_day(status: Status, choice: str, today: date, zone: ZoneInfo, *also: filters.Condition) -> list[Figure]:
     days = [today - timedelta(back) for back in reversed(range(PAST_DAYS))]
-    return _each_day(select(func.count()).where(FINISHED, _N.status == status), _N.finished_at, days, zone, choice)
+    return _each_day(
+        select(func.count()).where(FINISHED, _N.status == status, *also), _N.finished_at, days, zone, choice
+    )
 
 
 def coming(today: date, zone: ZoneInfo) -> list[Figure]:

@@ -46,11 +46,12 @@ STATUSES = {
     "pending": Choice("Pending, in any way", _WAITING + _FAILED, False),
     "retrying": Choice("Failed, to be retried", _FAILED, False),
     "final": Choice("Failed for good", _FAILED, True),
+    "unsettled": Choice("Failed for good, with its resends", _FAILED, True, ~verdicts.REPLACED),
     "accepted": Choice("Sent, and not bounced", _SENT, True, ~_BOUNCED),
     "bounced": Choice("Sent, then bounced", _SENT, True, _BOUNCED),
     "open": Choice("Needs attention", _FAILED + _SENT, True, _OPEN),
     "unresolved": Choice("Needs attention: failed", _FAILED, True, _OPEN),
-    "unconfirmed": Choice("Needs attention: unconfirmed", _FAILED, True, and_(_N.unconfirmed > 0, _OPEN)),
+    "unconfirmed": Choice("Needs attention: unconfirmed", _FAILED, True, and_(verdicts.IN_DOUBT, _OPEN)),
     "returned": Choice("Needs attention: bounced", _SENT, True, _OPEN),
 }
 
@@ -111,7 +112,11 @@ def given(arguments: Mapping[str, str]) -> dict[str, str]:
 
 
 def described(arguments: Mapping[str, str]) -> str:
-    return ", ".join(f"{name} {text}" for name, text in given(arguments).items()) or "no filter"
+    """For the audit log, whose readers may not read a case's subjects."""
+    parts = (
+        "words in the subject" if name == "subject" else f"{name} {text}" for name, text in given(arguments).items()
+    )
+    return ", ".join(parts) or "no filter"
 
 
 def _checked(name: str, text: str) -> Any:

@@ -7,12 +7,13 @@ second copy goes only to someone who has asked for it while knowing of the first
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import func, select, update
+from sqlalchemy import case, func, select, update
 
 from webapp import audit, clock, settings
 from webapp.db import db
 from webapp.db.bulk import among, insert_many
 from webapp.errors import Refused
+from webapp.mail.delivery import Cause
 from webapp.outbox import checks, drafts, gate, states, verdicts
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Attempt, Note, Notification, Status
@@ -63,7 +64,8 @@ def retry_many(ids: Sequence[int], by: str) -> list[int]:
     """The caller has locked them, and has found that none would arrive twice."""
     now = clock.now()
     failed = update(_N).where(among(_N.id, ids), _N.status == Status.FAILED)
-    statement = failed.values(states.retried(by, now)).returning(_N.id)
+    tries_mailbox = case((_N.cause == Cause.UNKNOWN_MAILBOX, True), else_=_N.tries_mailbox)
+    statement = failed.values(states.retried(by, now) | {"tries_mailbox": tries_mailbox}).returning(_N.id)
     retried = list(db.session.scalars(statement, execution_options=_UNSYNCHRONIZED))
     _note_all(retried, "retry", f"{by} asked for a retry.", now)
     gate.probe_soon(now)

@@ -6,13 +6,12 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import and_, delete, false, select, update
+from sqlalchemy import ColumnElement, and_, delete, false, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp import clock
 from webapp.db import Base, BigId, db
 from webapp.db.bulk import among, insert_new
-from webapp.mail.delivery import Cause
 from webapp.outbox.kinds import KINDS, Kind, Mail, Stop
 from webapp.outbox.models import Status
 
@@ -72,7 +71,12 @@ def opt_in(recipient: str, address: str | None) -> None:
     """Someone else who opted out at this address stays opted out, but no longer speaks for the address."""
     here = and_(Block.scope == Scope.OPT_OUT, Block.key == address_key(address or ""))
     db.session.execute(delete(Block).where((Block.chosen_by == recipient) | (here & (Block.chosen_by == ""))))
-    db.session.execute(update(Block).where(here).values(key=b"", address=None))
+    release(here)
+
+
+def release(which: ColumnElement[bool]) -> None:
+    """These opt-outs go on holding for whoever chose them, but no longer for an address."""
+    db.session.execute(update(Block).where(which).values(key=b"", address=None))
 
 
 def on(targets: Iterable[Target]) -> dict[Target, list[Block]]:
@@ -104,13 +108,11 @@ def stops(mails: Sequence[tuple[str, Target]]) -> list[Stop | None]:
 
 def may_have_passed(mail: Mail) -> bool:
     """Whether this mail could have gone to a suppressed address. Most cannot, and so cost no statement."""
-    return not mail.copy_of_id and (mail.cause == Cause.UNKNOWN_MAILBOX or KINDS[mail.kind].ignores_suppression)
+    return not mail.copy_of_id and (mail.tries_mailbox or KINDS[mail.kind].ignores_suppression)
 
 
-def stop_for(kind: Kind, entries: Iterable[Block], retried: Mail | None = None) -> Stop | None:
-    """`retried` is the mail, if a person has asked for this attempt."""
-    # Retry on mail that found no mailbox is a person saying that the mailbox may exist by now.
-    try_mailbox = retried is not None and retried.cause == Cause.UNKNOWN_MAILBOX
+def stop_for(kind: Kind, entries: Iterable[Block], *, try_mailbox: bool = False) -> Stop | None:
+    """With `try_mailbox`, a person has said that a mailbox which was unknown may exist by now."""
     for entry in entries:
         if entry.scope == Scope.OPT_OUT and kind.optional:
             return Stop("The recipient has opted out of this kind of mail.", Status.SKIPPED, Scope.OPT_OUT)

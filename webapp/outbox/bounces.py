@@ -66,6 +66,10 @@ def _record(recipient: Recipient, mail: Notification, accepted: Accepted) -> Non
     event = {"attempt": attempt, "type": TYPES[recipient.kind], "at": clock.now(), "source": SOURCE, "text": text}
     insert_many(DeliveryEvent, [{"notification_id": noted_on.id, **event}])
     accepted.noted += 1
+    if noted_on.chain_id and recipient.kind == Kind.BOUNCE:
+        # Whoever dismissed a failed further copy believed that this one had arrived.
+        others = (Notification.chain_id == noted_on.chain_id, Notification.id != noted_on.id)
+        db.session.execute(update(Notification).where(*others).values(dismissed_at=None))
     if noted_on is not mail:
         noted_on.reason = text  # All that is shown of a BCC copy is its status and reason.
     if suppresses:

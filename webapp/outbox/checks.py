@@ -6,23 +6,27 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
+from webapp.db import db
+from webapp.db.bulk import among
 from webapp.mail.delivery import Cause, Disposition, Result
 from webapp.outbox import blocks
 from webapp.outbox.drafts import NO_ADDRESS
 from webapp.outbox.kinds import KINDS, Letter, Mail, Stop
+from webapp.outbox.models import Notification
+from webapp.outbox.verdicts import RECEIVED, Verdict
 from webapp.settings import Site
 
 log = logging.getLogger(__name__)
+_N = Notification
+_COVERED = Stop("Another mail says all that this one would.", cause="superseded")
 Finding = Letter | Stop | Result
 
 
-def check(mails: Sequence[Mail], site: Site, *, retrying: bool = False) -> dict[int, Finding]:
-    """By id: a letter to send, a reason to stop, or the failure of a check that raised.
-
-    With `retrying`, the blocks are judged as they would be after a person's Retry.
-    """
+def check(mails: Sequence[Mail], site: Site) -> dict[int, Finding]:
+    """By id: a letter to send, a reason to stop, or the failure of a check that raised."""
     by_kind = defaultdict(list)
     for mail in mails:
         by_kind[mail.kind].append(mail)
@@ -35,25 +39,51 @@ def check(mails: Sequence[Mail], site: Site, *, retrying: bool = False) -> dict[
         if not letter.to_address:
             found[mail.id] = NO_ADDRESS
         elif entries := blocked.get((mail.recipient, letter.to_address)):
-            retried = mail if retrying or mail.requested_by else None
-            found[mail.id] = blocks.stop_for(KINDS[mail.kind], entries, retried) or letter
+            found[mail.id] = blocks.stop_for(KINDS[mail.kind], entries, try_mailbox=mail.tries_mailbox) or letter
     return found
 
 
 def foresee(rows: Iterable[Any], site: Site, *, retrying: bool = False, **changed: Any) -> dict[int, Finding]:
     """What a worker's check would find now for these notifications, with some of their columns changed.
 
+    With `retrying`, they are taken as a person's Retry would leave them.
     It changes nothing, because only a check of claimed mail may write.
     """
     mails = [Mail(*(getattr(row, name) for name in Mail._fields))._replace(claim=0, **changed) for row in rows]
+    if retrying:
+        mails = [mail._replace(tries_mailbox=True) if mail.cause == Cause.UNKNOWN_MAILBOX else mail for mail in mails]
     # No worker checks mail until there is a sender, so each check takes one for granted.
     with_sender = site if site.sender else replace(site, config=replace(site.config, mail_from="sender@example.org"))
-    return check(mails, with_sender, retrying=retrying)
+    return check(mails, with_sender)
 
 
-def foresee_unasked(rows: Iterable[Any], site: Site, *, retrying: bool = False) -> dict[int, Finding]:
+def foresee_unasked(rows: Sequence[Any], site: Site, *, retrying: bool = False) -> dict[int, Finding]:
     """The same for mail that a person has not picked out by itself, which goes only if nothing has replaced it."""
-    return foresee(rows, site, retrying=retrying, requested_by=None, resend_of_id=None)
+    as_new = {} if retrying else {"tries_mailbox": False}
+    found = foresee(rows, site, retrying=retrying, requested_by=None, resend_of_id=None, **as_new)
+    return found | dict.fromkeys(_covered([row for row in rows if isinstance(found[row.id], Letter)]), _COVERED)
+
+
+def _covered(going: Sequence[Any]) -> list[int]:
+    """Those for which another of these will do, or a later mail that is pending or has arrived."""
+    if not (coverable := [mail for mail in going if KINDS[mail.kind].covered_by]):
+        return []
+    query = select(_N.id, _N.kind, _N.topic, _N.recipient).where(
+        among(_N.recipient, {one.recipient for one in coverable})
+    )
+    sent = db.session.execute(query.where(_N.own_verdict.in_((Verdict.PENDING, *RECEIVED))))
+    others, chosen = defaultdict(list), {mail.id for mail in going}
+    for other in (*going, *sent):
+        others[other.topic, other.recipient].append(other)
+    return [
+        mail.id
+        for mail in coverable
+        if any(
+            other.id > mail.id or (other.id in chosen and other.kind != mail.kind)
+            for other in others[mail.topic, mail.recipient]
+            if other.kind in KINDS[mail.kind].covered_by
+        )
+    ]
 
 
 def not_built(mail: Mail, error: Exception) -> Result:

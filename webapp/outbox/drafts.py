@@ -53,7 +53,7 @@ def dedup_key(
 
 class Added(NamedTuple):
     ids: list[int]  # Of the mail to attempt at once.
-    going: int  # How many of those will reach the mail server, as things stand.
+    going: list[int]  # Those of them that will reach the mail server, as things stand.
     suppressed: int
 
 
@@ -65,10 +65,14 @@ def add(drafts: Iterable[Draft], priority: Priority = Priority.IMMEDIATE) -> lis
 def add_and_count(drafts: Iterable[Draft], priority: Priority) -> Added:
     """The same, for a caller who will say how many go. A draft that was stored before is not counted again."""
     queued = {row.id: draft for draft, row in _store(drafts, priority) if row.status == Status.QUEUED}
-    wanted = (draft for draft in queued.values() if not draft.expects_stop)
-    stops = blocks.stops([(one.kind, (one.recipient, one.to_address)) for one in wanted if one.to_address])
+    wanted = {
+        one: (draft.kind, (draft.recipient, draft.to_address))
+        for one, draft in queued.items()
+        if draft.to_address and not draft.expects_stop
+    }
+    stops = blocks.stops(list(wanted.values()))
     suppressed = sum(stop.cause == blocks.Scope.SUPPRESSED for stop in stops if stop)
-    return Added(sorted(queued), stops.count(None), suppressed)
+    return Added(sorted(queued), [one for one, stop in zip(wanted, stops, strict=True) if not stop], suppressed)
 
 
 def plan(drafts: Iterable[Draft]) -> int:

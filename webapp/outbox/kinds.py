@@ -1,6 +1,6 @@
 """What a kind of notification declares, and the register of kinds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -31,6 +31,7 @@ class Mail(NamedTuple):
     unconfirmed: int
     cause: str | None
     requested_by: str | None
+    tries_mailbox: bool
     resend_of_id: int | None
     copy_of_id: int | None
     claim: int
@@ -103,6 +104,9 @@ class Kind:
     optional: bool = False  # An opt-out stops it, and it carries the link to opt out.
     once: bool = False  # Planned from standing data, so its hash must outlive a purge.
     ignores_suppression: bool = False  # Asked for by its own recipient, a moment ago.
+    # Mail of these kinds, to the same recipient on the same topic, says all that this would. Only mail that is sent
+    # again by the batch is held to it.
+    covered_by: Collection[str] = ()
     heavy: bool = False  # It may carry a large file, so few are built at once.
 
     def template_name(self, audience: str | None) -> str:

@@ -5,7 +5,7 @@ from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, Any
 
 import zstandard
-from sqlalchemy import BigInteger, ForeignKey, Index, SmallInteger, text
+from sqlalchemy import BigInteger, ForeignKey, Index, SmallInteger, false, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from webapp.db import Base, BigId
@@ -112,6 +112,8 @@ class Notification(Base):
     attempts_used: Mapped[int] = mapped_column(SmallInteger, server_default="0")
     unconfirmed: Mapped[int] = mapped_column(SmallInteger, server_default="0")
     requested_by: Mapped[str | None]  # The user who asked for the coming attempt.
+    # A person has retried it after it found no mailbox, so it passes a suppression for that until it has finished.
+    tries_mailbox: Mapped[bool] = mapped_column(server_default=false())
     dismissed_at: Mapped[datetime | None]  # When a person decided that its failure needs nothing more.
 
     claim: Mapped[int | None] = mapped_column(BigInteger)

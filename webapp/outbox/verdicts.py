@@ -81,10 +81,11 @@ VERDICT = case(
 _WENT_WRONG_LATER = _another(
     _went_wrong(_OTHER), tuple_(_OTHER.c.finished_at, _OTHER.c.id) > tuple_(_MAIL.c.finished_at, _MAIL.c.id)
 )
+REPLACED = or_(SETTLED, OTHER_PENDING, _WENT_WRONG_LATER)  # Another mail of its chain now stands for the matter.
 # True of one mail in each open chain, the last that went wrong, so that a list or a bulk action meets the matter once.
 NEEDS_ATTENTION = case(
     (or_(_MAIL.c.dismissed_at.is_not(None), _MAIL.c.copy_of_id.is_not(None), ~_went_wrong(_MAIL)), false()),
-    (or_(SETTLED, OTHER_PENDING, _WENT_WRONG_LATER), false()),
+    (REPLACED, false()),
     else_=true(),
 )
 

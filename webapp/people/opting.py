@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 
+from sqlalchemy import func, select
+
 from webapp import audit
+from webapp.db import db
 from webapp.errors import Refused
 from webapp.outbox import blocks
 from webapp.outbox.blocks import Block, Scope
@@ -36,3 +39,14 @@ def choose(person: Person, *, opted_out: bool, by: str, reason: str) -> None:
     else:
         return
     audit.record(by, "opted out" if opted_out else "opted back in", reason, about=key)
+
+
+def leave_to_others(given_up: Iterable[tuple[Person, str]]) -> None:
+    """Someone who leaves an address takes their opt-out along, if other people are at that address."""
+    for (key, address), entries in blocks.on((person_key(person.id), old) for person, old in given_up).items():
+        here = blocks.address_key(address)
+        others = select(Person.id).where(func.lower(Person.email).in_([address, address.lower()]))
+        if any((one.chosen_by, one.key) == (key, here) for one in entries) and (
+            {person_key(one) for one in db.session.scalars(others)} - {key}
+        ):
+            blocks.release(Block.chosen_by == key)

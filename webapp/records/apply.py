@@ -122,6 +122,7 @@ def _apply_one(record: Record | Refused, change: Change) -> Refused | None:
 def _finish(change: Change) -> None:
     change.flush()
     fan_out.finish(change)
+    change.discount_withdrawn()
     change.record_withheld()
     _keep_time(change)
 

@@ -41,6 +41,7 @@ class ItemRecord(Record):
 
     ref: fields.Ref
     case: fields.Ref = ""
+    held_back: bool = False
 
     def apply(self, change: Change) -> None:
         self.file(self.given(), change)
@@ -63,9 +64,9 @@ class ItemRecord(Record):
             if name in values and values[name] != getattr(item, name):
                 raise Refused(f"cannot change once the {self.type_name} exists; give this one its own ref", field=name)
         was_shown = item.shown
+        if any(values.get(name) and not getattr(item, name) for name in ("visible", "client_action")):
+            values.setdefault("held_back", False)  # Switching either on is a decision to show it.
         earlier = change.update(item, values)
-        if item.author == Side.STAFF and any(values[name] for name in earlier.keys() & {"visible", "client_action"}):
-            item.earlier_client = False
         detail = {name: [old, values[name]] for name, old in earlier.items() if name != "sha256"}
         if detail.get("done") == [False, True]:
             del detail["done"]
@@ -77,7 +78,7 @@ class ItemRecord(Record):
                 change,
                 Happening(rules.ADDED[self.type_name], item.case, item, {"showing": item.showings, "shared": True}),
             )
-            detail.pop("visible", None)
+            detail = {name: pair for name, pair in detail.items() if name not in ("visible", "held_back")}
         if detail or "sha256" in earlier:
             case_trail.log(change, Happening(rules.EDITED, item.case, item, detail))
         return bool(earlier)

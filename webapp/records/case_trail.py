@@ -81,7 +81,8 @@ def _hand_over_cases(change: Change, cases: list[Case]) -> None:
 
 def _hand_over(change: Change, case_ids: Collection[int], user_ids: Collection[int]) -> None:
     change.store_mail()  # Mail that this change has just caused may be among it.
-    happenings = handover.withdraw(case_ids, user_ids, _deciding(change))
+    happenings = handover.withdraw(case_ids, user_ids, _deciding(change), change.actor.name)
+    change.may_have_withdrawn = True
     for happening in happenings:
         _silence_if_asked(change, happening)
     _write(change, happenings)

@@ -74,6 +74,7 @@ def _update(case: Case, values: dict[str, Any], change: Change) -> None:
     if clients.is_another(case, person, contact := values.get("contact_email", case.contact_email)):
         change.flush()
         clients.replace(case, person, contact, change.now)
+        change.may_have_withdrawn = True
     before = {name: _shown(getattr(case, name)) for name in values}
     earlier = change.update(case, values)
     if earlier.keys() & {"status", "due", "staff"}:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from webapp import audit, clock, settings
 from webapp.accounts.permissions import Actor
@@ -17,7 +17,7 @@ from webapp.events.models import Event, Registration
 from webapp.events.planning import Scope
 from webapp.outbox import drafts
 from webapp.outbox.drafts import Draft
-from webapp.outbox.models import Priority
+from webapp.outbox.models import Notification, Priority
 from webapp.people.models import Person
 
 T = TypeVar("T")
@@ -55,6 +55,7 @@ class Change:
         self.now = clock.now()
         self.settings = settings.current()
         self.settings_saved = False
+        self.may_have_withdrawn = False  # Some of the mail that it caused may have been cancelled again since.
         self.report = Report()
         self.replan = Scope()
         self.queued: dict[Priority, list[int]] = defaultdict(list)
@@ -62,6 +63,7 @@ class Change:
         self._after_flush: list[Callable[[], None]] = []
         self._new: list[Base] = []
         self._drafts: list[Draft] = []
+        self._going: list[int] = []
         self._withheld: Counter[str | None] = Counter()
 
     def preload(self, model: type[Referenced], refs: Iterable[str]) -> None:
@@ -158,9 +160,15 @@ class Change:
         priority = Priority.FAN_OUT if self.report.mails + len(self._drafts) > FEW else Priority.IMMEDIATE
         added = drafts.add_and_count(self._drafts, priority)
         self.queued[priority] += added.ids
-        self.report.mails += added.going
+        self._going += added.going
+        self.report.mails += len(added.going)
         self.report.suppressed += added.suppressed
         self._drafts.clear()
+
+    def discount_withdrawn(self) -> None:
+        if self.may_have_withdrawn and self._going:
+            cancelled = (among(Notification.id, self._going), Notification.finished_at.is_not(None))
+            self.report.mails -= db.session.scalar(select(func.count()).where(*cancelled)) or 0
 
     def record_withheld(self) -> None:
         for about, number in self._withheld.items():

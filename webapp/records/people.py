@@ -7,7 +7,7 @@ from webapp.cases import access, clients
 from webapp.cases.models import Case
 from webapp.cases.recipients import same_address
 from webapp.db.bulk import among
-from webapp.people import addresses
+from webapp.people import addresses, opting
 from webapp.people.models import Person
 from webapp.records.base import Record
 from webapp.records.change import Change
@@ -35,7 +35,7 @@ class PersonRecord(Record):
             return
         change.after_flush(lambda: change.replan.people.add(person.id))
         if earlier.get("email"):
-            change.gather(_keep_addresses, (person, earlier["email"]))
+            change.gather(_give_up_addresses, (person, earlier["email"]))
         if "active" in earlier or (
             person.active and not same_address(earlier.get("email", person.email), person.email)
         ):
@@ -55,8 +55,9 @@ def _require_their_cases(person: Person, field: str, change: Change) -> None:
         access.require_to_divert(change.actor, "this person's mail holds the link to a case", field)
 
 
-def _keep_addresses(_change: Change, given_up: list[tuple[Person, str]]) -> None:
+def _give_up_addresses(_change: Change, given_up: list[tuple[Person, str]]) -> None:
     addresses.keep(given_up)
+    opting.leave_to_others(given_up)
 
 
 def _revoke_links(change: Change, people: list[Person]) -> None:

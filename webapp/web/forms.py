@@ -169,9 +169,14 @@ def confirm_mail(number: int, *, quiet: bool = True) -> None:
         abort(make_response(render_template("confirm.html", number=number, typed=typed, quiet=quiet)))
 
 
+def is_as_shown(name: str, present: int) -> bool:
+    """For a number that a page carries in a hidden field. False if it has changed since; a script may leave it out."""
+    return request.form.get(name, str(present)) == str(present)
+
+
 def is_as_promised(mails: int) -> bool:
     """False if the page that was posted stated another number."""
-    return request.form.get("promised", str(mails)) == str(mails)
+    return is_as_shown("promised", mails)
 
 
 def send_now(record: Mapping[str, Any], done: str) -> None:

@@ -103,7 +103,7 @@ def _remember(response: Response) -> Response:
     acted = response.status_code < 400 and db.session.info["committed"]
     try:
         db.session.rollback()
-        if acted and not response.is_streamed:
+        if acted and not (response.is_streamed or response.direct_passthrough):
             g.submission.store(_json.dumps(_answer(response, before)))
         else:
             g.submission.release()

@@ -10,7 +10,7 @@ from tests.support.records import user
 from tests.support.web import PASSWORD, Client, is_signed_in
 from webapp.accounts import api_tokens, submissions
 from webapp.accounts.models import User
-from webapp.accounts.submissions import SubmissionRow
+from webapp.accounts.submissions import Submission, SubmissionRow
 from webapp.db import db
 from webapp.web import once
 
@@ -120,3 +120,13 @@ def test_answers_expire_and_can_be_erased(office, sign_in):
     submissions.erase_contents()
     db.session.commit()
     assert count(SubmissionRow) == 0
+
+
+def test_a_form_whose_request_died_can_be_sent_again_soon(office):
+    assert Submission("a form").claim()
+    assert not Submission("a form").claim()
+    office.wait(minutes=4)
+    assert Submission("a form").claim()
+    Submission("a form").store("its answer")
+    office.wait(hours=23)
+    assert Submission("a form").read() == "its answer"

@@ -1,4 +1,3 @@
-import threading
 from contextlib import closing
 from http.client import HTTPConnection
 from io import BytesIO
@@ -9,12 +8,10 @@ from sqlalchemy import select
 
 from tests.support.browser import sqlite_only
 from tests.support.cases import client_path
-from tests.support.services import free_port
 from tests.support.web import add_user, current_values, log_in, value_of
 from webapp.accounts.models import Role
 from webapp.accounts.submissions import SubmissionRow
 from webapp.db import db
-from webapp.web import serving
 from webapp.web.resume import keeping
 
 TEXT = "A long letter.\nIn two lines."
@@ -104,14 +101,9 @@ def test_a_file_is_never_stored_in_part(office, sign_in, urls):
 
 
 @pytest.fixture
-def served(office):
-    server = serving.create(office.app, "127.0.0.1", port := free_port())
-    (thread := threading.Thread(target=server.run, daemon=True)).start()
-    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+def served(live_site):
+    with closing(HTTPConnection(live_site.removeprefix("http://"))) as connection:
         yield connection
-    server.task_dispatcher.shutdown()
-    server.trigger.pull_trigger(server.close)
-    thread.join(5)
 
 
 @sqlite_only

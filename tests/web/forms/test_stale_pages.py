@@ -1,13 +1,13 @@
 import pytest
 from sqlalchemy import select
 
-from tests.support.records import edit, registration
+from tests.support.records import edit, notice, person, registration
 from tests.support.web import value_of
 from webapp import settings
 from webapp.accounts.models import Role, User
 from webapp.cases.models import Case
 from webapp.db import db
-from webapp.events.models import Event, Registration
+from webapp.events.models import Definition, Event, Registration
 
 
 def test_a_deactivated_user_stays_inactive(office, sign_in, urls):
@@ -96,3 +96,37 @@ def test_the_tasks_interval_and_the_case_switches_are_kept(office, sign_in):
     assert value_of(client.submit(interval, button="Save the interval"), "interval") == ["1"]
     client.submit(switches, {"section": "told"})
     assert settings.current().case_mail_off == ("case.created.client",)
+
+
+def test_a_contact_typed_for_one_client_is_not_saved_for_the_next(office, sign_in, urls):
+    stale = (client := sign_in()).visit(f"{urls.case}/edit")
+    office.apply(person("yan"), edit("case", "permit", client="yan"))
+    page = client.submit(stale, {"contact_email": "zoe.private@example.org"}, "Save")
+    assert ("client" in page.errors, office.get(Case, "permit").contact_email) == (True, None)
+
+
+def test_a_reminders_amount_and_unit_are_one_value(office, sign_in):
+    stale = (client := sign_in()).visit(f"/reminders/{office.get(Definition, '24h').id}/edit")
+    office.apply(edit("definition", "24h", unit="days"))
+    assert "unit" in client.submit(stale, {"amount": "48"}).errors
+    assert office.get(Definition, "24h").amount == 24
+
+
+def test_a_message_written_before_a_cancellation_is_held_up_once(office, sign_in, urls):
+    stale = (client := sign_in()).visit(f"{urls.event}/write")
+    office.apply(edit("event", "workshop", cancelled=True))
+    page = client.submit(stale, {"subject": "Tomorrow", "text": "See you there"})
+    assert ("has been cancelled" in page.visible_text, office.history(kind="event.message")) == (True, [])
+    client.submit(page, {"text": "Sorry"})
+    assert len(office.history(kind="event.message")) == 1
+
+
+@pytest.mark.parametrize(("url", "button"), [("/events/new", None), ("/cases/new", "Create case")])
+def test_a_title_that_was_left_empty_is_required(sign_in, url, button):
+    assert sign_in().submit(url, {"title": ""}, button).errors["title"] == "Is required."
+
+
+def test_an_export_takes_the_filter_on_screen(office, sign_in, urls):
+    office.apply(notice(subject="Parking"), notice(ref="other", subject="Lunch"))
+    exported = sign_in().submit("/history", {"subject": "lunch"}, "Export as CSV").text
+    assert ("Lunch" in exported, "Parking" in exported) == (True, False)

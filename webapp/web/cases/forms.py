@@ -63,6 +63,8 @@ class StatusForm(Form):
 
 
 class CaseForm(Form):
+    together = ("client", "contact_email", "keep_contact")
+
     title = StringField("Title", description="The client sees it.")
     due = StringField("Due date", render_kw={"type": "date"})
     client = RadioField("Client", default="", validate_choice=False)

@@ -18,7 +18,7 @@ from webapp.web.access import actor, needs
 from webapp.web.cases import documents, foresight, listing
 from webapp.web.cases.forms import ITEM_FORMS, CaseForm, NewCaseForm, StatusForm
 from webapp.web.display import site
-from webapp.web.forms import Form, announce, save
+from webapp.web.forms import Form, announce, is_as_shown, save
 from webapp.web.intake import LARGEST_REQUEST, accepts
 from webapp.web.paging import paginate
 
@@ -26,7 +26,12 @@ blueprint = Blueprint("cases", __name__, url_prefix="/cases")
 blueprint.add_app_template_filter(documents.size_in_words, "document_size")
 blueprint.add_app_template_test(access.may_read, "able_to_read_cases")
 _TYPE = f"<any({', '.join(ITEMS)}):item_type>"
-_SWITCHES = {"show": ("visible", True), "hide": ("visible", False), "done": ("done", True), "reopen": ("done", False)}
+_SWITCHES = {
+    "show": {"visible": True, "held_back": False},
+    "hide": {"visible": False},
+    "done": {"done": True},
+    "reopen": {"done": False},
+}
 
 
 @blueprint.get("")
@@ -95,9 +100,11 @@ def add(case_id: int, item_type: str) -> ResponseReturnValue:
 @blueprint.post(f"/<int:case_id>/{_TYPE}/<int:item_id>/<any({', '.join(_SWITCHES)}):switch>")
 @needs("cases")
 def switch(case_id: int, item_type: str, item_id: int, switch: str) -> ResponseReturnValue:
-    model, (name, value), form = ITEMS[item_type], _SWITCHES[switch], Form()
+    model, form = ITEMS[item_type], Form()
     item = db.first_or_404(select(model).where(model.id == item_id, model.case_id == case_id))
-    if not (_has_same_client(item.case, form) and save(form, {"type": item_type, "ref": item.ref, name: value})):
+    if not (
+        _has_same_client(item.case, form) and save(form, {"type": item_type, "ref": item.ref, **_SWITCHES[switch]})
+    ):
         for problem in form.form_errors:
             flash(problem, "error")
     return _back_to(item.case)
@@ -135,7 +142,7 @@ def _ready(form: CaseForm, case: Case | None) -> bool:
 
 def _has_same_client(case: Case, form: Form) -> bool:
     """What was meant for one client must not go to the next from a page that was opened before the change."""
-    if request.form.get("client_seen", case.clients, int) == case.clients:
+    if is_as_shown("client_seen", case.clients):
         return True
     now = client_of(case).address or "nobody"
     form.refuse(

@@ -16,6 +16,8 @@ blueprint = Blueprint("definitions", __name__, url_prefix="/reminders")
 
 
 class DefinitionForm(Form):
+    together = ("amount", "unit")
+
     name = StringField("Name")
     amount = StringField("How long before the start")
     unit = SelectField("Unit", choices=[SelectChoice(unit) for unit in ("days", "hours", "minutes")], default="days")

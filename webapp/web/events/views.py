@@ -11,6 +11,7 @@ from webapp import clock, records
 from webapp.audit import AuditEntry
 from webapp.db import db
 from webapp.db.search import contains
+from webapp.errors import Refused
 from webapp.events import attendees, letters, messages
 from webapp.events.messages import MOST_BYTES_IN_ALL, MOST_FILE_BYTES, EventMessage
 from webapp.events.models import Booking, Event, Registration, event_key
@@ -22,7 +23,7 @@ from webapp.web.access import actor, needs
 from webapp.web.display import site
 from webapp.web.events.forms import EventForm, MessageForm
 from webapp.web.events.overview import Overview, bookings
-from webapp.web.forms import announce, save, send_now
+from webapp.web.forms import announce, is_as_shown, save, send_now
 from webapp.web.intake import accepts
 from webapp.web.paging import paginate
 from webapp.web.registrations.forms import NewRegistrationForm, StatusForm
@@ -100,6 +101,9 @@ def write(event_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         # The form's own button states the number of mails, since a second page could not carry the file.
         with form.catching({"send_at": "send_time", "attachment_name": "attachment"}):
+            if not is_as_shown("revision", event.revision):
+                what = "been cancelled" if event.cancelled else "changed"
+                raise Refused(f"nothing was sent, as the event has {what} since you opened this page. Check your text")
             record = form.message_record()
             if record["send_at"]:
                 announce(records.apply(records.numbered(record), actor(), in_page=True), "The message is planned.")

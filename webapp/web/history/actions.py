@@ -9,20 +9,24 @@ from webapp.db import db
 from webapp.errors import Refused
 from webapp.evidence import bulk, filters, lookup, missed, visibility
 from webapp.jobs import queues
-from webapp.outbox import actions
+from webapp.outbox import actions, checks
+from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Notification
 from webapp.web.access import actor, may_open
-from webapp.web.display import plural, sentence, viewer_zone
+from webapp.web.display import plural, sentence, site, viewer_zone
 
 
 def retry(notification_id: int) -> ResponseReturnValue:
     mail = _mail(notification_id)
+    found = checks.foresee([mail], site(), retrying=True, requested_by=actor().name)[mail.id]
     try:
         ids = actions.retry(mail, actor().name, request.form.get("attempts_seen", type=int))
     except Refused as refusal:
         return _refused(mail, refusal)
     db.session.commit()
     queues.dispatch(ids)
+    if ids and isinstance(found, Stop):
+        return _show(mail, f"It will be {found.status} and not sent. {found.reason}", "warning")
     return _show(mail, "Another attempt is on its way." if ids else "It has been retried already.")
 
 
@@ -90,6 +94,8 @@ def confirm() -> ResponseReturnValue:
 def _outcome(done: bulk.Done) -> str:
     deed = {"retry": "queued for a retry", "cancel": "cancelled", "dismiss": "dismissed"}[done.action]
     closed = f" {plural(done.outdated, 'outdated mail was', 'outdated mails were')} dismissed." if done.outdated else ""
+    if not done.counted:
+        return closed.strip() or "Nothing was changed."
     if done.changed is None:
         return f"{plural(done.counted, 'mail')} will be {deed} by a worker, in the background.{closed}"
     rest = done.counted - done.changed

@@ -42,7 +42,9 @@ def _resend_stop(mail: Notification) -> Stop | None:
     """Why a resend would not go, to say so before anyone asks for one."""
     if mail.is_pending or mail.copy_of_id:
         return None
-    found = checks.foresee([mail], site(), resend_of_id=mail.id, requested_by=actor().name, cause=None)[mail.id]
+    found = checks.foresee(
+        [mail], site(), resend_of_id=mail.id, requested_by=actor().name, cause=None, tries_mailbox=False
+    )[mail.id]
     return found if isinstance(found, Stop) else None
 
 

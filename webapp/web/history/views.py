@@ -1,6 +1,8 @@
 """The list of mail, and its export."""
 
-from flask import Blueprint, Response, redirect, render_template, request, stream_with_context
+from urllib.parse import urlencode
+
+from flask import Blueprint, Response, redirect, render_template, request, stream_with_context, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
@@ -48,6 +50,8 @@ def index() -> ResponseReturnValue:
     except Refused as refusal:
         form.refuse(refusal)
         return render_template("history/index.html", form=form, given=given), 200 if form.events.rows else 400
+    if "export" in request.args:  # Its button is in the filter's form, so that it takes what is on screen.
+        return redirect(f"{url_for('.export')}?{urlencode(given)}")
     found = lookup.find(chosen, actor())
     page = paginate(select(Notification).where(*found.conditions), Notification.id)
     return render_template("history/index.html", form=form, given=given, found=found, page=page)

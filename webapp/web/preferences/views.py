@@ -47,6 +47,8 @@ def _act(person: Person) -> str:
         return "saved"
     if not (chosen := {name: request.form[name] for name in ("language", "timezone") if name in request.form}):
         return "refused"
+    # What they left as the page showed it is left alone, since staff may have changed it meanwhile.
+    chosen = {name: value for name, value in chosen.items() if value != request.form.get(f"shown_{name}")}
     try:
         records.apply(records.numbered({"type": "person", "ref": person.ref, **chosen}), _RECIPIENT, in_page=True)
     except Refused:
