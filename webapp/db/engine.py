@@ -1,6 +1,7 @@
 """How each database is connected to."""
 
 import sqlite3
+import time
 from functools import partial
 from typing import Any
 
@@ -50,7 +51,20 @@ def _postgresql_options() -> dict[str, Any]:
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    _use_write_ahead_log(connection)
     # FULL: a mail's mark must outlast a power cut, or the mail could be repeated with no trace.
     # secure_delete: what is erased must not linger in the free parts of the file.
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+    for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """When two processes switch a new file at once, SQLite refuses one of them without its usual wait."""
+    for tries_left in reversed(range(100)):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
+                raise
+            time.sleep(0.05)

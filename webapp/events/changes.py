@@ -130,5 +130,8 @@ _OF_A_CHANGE = {
     "reinstated": "True if the event was cancelled and now takes place after all",
     "waiting": "True if the person is on the waiting list",
 }
-CHANGED = declare(Kind("event.changed", "Event changed", _review, {None: letters.VARIABLES | _OF_A_CHANGE}))
+_OF_A_PLACE = ("registration.confirmed", "registration.waiting")  # These give the present details too.
+CHANGED = declare(
+    Kind("event.changed", "Event changed", _review, {None: letters.VARIABLES | _OF_A_CHANGE}, covered_by=_OF_A_PLACE)
+)
 CANCELLED = declare(Kind("event.cancelled", "Event cancelled", _review, {None: letters.VARIABLES}))
