@@ -3,6 +3,7 @@
 import os
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
@@ -120,6 +121,7 @@ class Reminders(RuleBasedStateMachine):
         self.office.move_to(self.now)
 
 
+@pytest.mark.timeout(12 * EXAMPLES)
 def test_no_reminder_is_repeated_wrongly_sent_or_missed(office):
     run_state_machine_as_test(
         lambda: Reminders(office), settings=settings(max_examples=EXAMPLES, stateful_step_count=30)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import count
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -271,6 +272,7 @@ def pick(choices, number):
     return choices[number % len(choices)] if choices else None
 
 
+@pytest.mark.timeout(30 * EXAMPLES)
 def test_the_three_promises_hold(office):
     seen = Counter()
     run_state_machine_as_test(
