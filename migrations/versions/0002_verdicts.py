@@ -213,18 +213,22 @@ def _replacements() -> list[dict[str, Any]]:
     )
     found: dict[int, dict[str, Any]] = {}
     contacts: dict[int, str] = {}  # Going back in time: the contact that each case had before the entries seen so far.
+    linked: dict[int, bool] = {}  # Likewise, whether it had a linked person.
     for entry, case, detail, contact, address, active in op.get_bind().execute(edits.columns(detail=sa.JSON)).all():
         is_untouched = case not in contacts and "contact_email" not in detail
         before, after = (one or "" for one in detail.get("contact_email", [contacts.get(case, contact)] * 2))
         if not is_untouched:
             contacts[case] = before
+        theirs = (address or "").lower()
         if "client" in detail:
-            is_another = detail["client"][0] or before.lower() not in ("", (address or "").lower())
+            linked[case] = bool(detail["client"][0])
+            is_another = linked[case] or before.lower() not in ("", theirs)
         else:
-            is_another = active is None and before.lower() not in ("", after.lower())
+            # The contact was the client if nobody was linked then. When a person became inactive is not recorded.
+            was_the_client = not (active and linked.get(case, True))
+            is_another = was_the_client and before.lower() not in ("", after.lower())
         if is_another and case not in found:
-            # While the person is inactive the contact is the client, and holds links that must go on working.
-            stale = contact if is_untouched and active and (contact or "").lower() != (address or "").lower() else None
+            stale = contact if is_untouched and active is not None and (contact or "").lower() != theirs else None
             found[case] = {"case": case, "entry": entry, "stale_contact": stale}
     return list(found.values())
 

@@ -4,16 +4,12 @@ from datetime import datetime
 
 import pytest
 import time_machine
-from sqlalchemy import MetaData
 
+from tests.support.first_release import store_rows
 from tests.support.office import TODAY
 from tests.support.programs import postbook
 from tests.support.records import edit, lines
 from tests.support.smtp import SmtpServer
-from webapp.config import Config
-from webapp.core import create_core
-from webapp.db import db, schema
-from webapp.operations import tables
 
 BOOKED, MOVED = (datetime.fromisoformat(f"2027-03-0{day}T10:00") for day in (1, 2))
 WAS = {"start": "2027-05-03T14:00:00+00:00", "end": None, "zone": "UTC", "all_day": False, "venue": ""}
@@ -57,14 +53,7 @@ def run(request, smtp, tmp_path):
     env = {"POSTBOOK_HOME": str(tmp_path), "SECRET_KEY": "a secret", "SMTP_URL": smtp.url, "MAIL_FROM": "a@example.org"}
     if request.param == "postgresql":
         env["DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
-    with create_core(Config.from_env(env)).app_context():
-        with db.engine.begin() as connection:
-            schema.migrate(connection, "0001")
-            (stored := MetaData()).reflect(connection)
-            for name, row in first_release_rows():
-                connection.execute(stored.tables[name].insert(), row)
-            tables.continue_ids(connection, stored.tables["notifications"], None)
-        db.engine.dispose()
+    store_rows(env, first_release_rows())
 
     def run(*arguments, stdin=None):
         done = postbook(env, *arguments, stdin=stdin)
