@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.events.test_what_was_last_told import FIRST, SECOND, TUESDAY, TYPO, change, purge, told
+from tests.events.test_what_was_last_told import FIRST, MONDAY, SECOND, TUESDAY, TYPO, change, purge, told
 from tests.support.records import booking, event, person, registration
 from tests.support.reminders import outcomes, run
+from tests.support.smtp import HANG_UP
 from tests.support.why import causes, of_event, standing
 from webapp.db import db
 from webapp.outbox import actions
@@ -23,6 +24,13 @@ def kinds_told(office, *data, **how):
     assert len(told(office, *data, **how)) == len(office.smtp.received) - before
     new = [mail for mail in office.history(status="sent") if mail["id"] not in known]
     return {mail["to"].partition("@")[0]: mail["kind"] for mail in new}
+
+
+def mail_after(office, *data):
+    """The kinds of all the mail that goes, in alphabetical order."""
+    known = {mail["id"] for mail in office.history(status="sent")}
+    told(office, *data)
+    return sorted(mail["kind"] for mail in office.history(status="sent") if mail["id"] not in known)
 
 
 def book_and_defer(office):
@@ -59,7 +67,8 @@ def test_a_place_that_came_free_meanwhile_is_told_as_such(office, cause):
     told(office, begin)
     assert told(office, registration(status="confirmed")) == {}
     assert standing(of_event(office), "Booking confirmed") == [("not sent", cause)]
-    assert "a place has come free" in told(office, end)["zoe"]
+    told(office, end)
+    assert sum("a place has come free" in mail.text for mail in office.smtp.received) == 1
     assert outcomes(office, "registration.confirmed") == ["sent"]
 
 
@@ -74,7 +83,8 @@ def test_a_confirmation_whose_retry_was_stopped_goes_after_all(office, cause, pu
     if purged:
         purge(office)
         assert office.history() == []
-    assert kinds_told(office, end) == {"zoe": "registration.confirmed"}
+    heard_of_it = ["event.changed"] if cause == "event cancelled" else []
+    assert mail_after(office, end) == [*heard_of_it, "registration.confirmed"]
     assert cause not in causes(of_event(office))
     purge(office)
     told(office, begin)
@@ -120,12 +130,38 @@ def test_why_not_names_the_worker_that_has_yet_to_make_it(office, monkeypatch):
 
 @pytest.mark.parametrize("batch", [1, 100])
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_move_with_a_promotion_is_one_mail(office, batch, order):
+def test_a_move_with_a_promotion_is_still_told_as_a_move(office, batch, order):
     office.settings(event_batch=batch)
     told(office, person(), event(reminders=[]), registration(status="waiting"))
     both = [change(start=SECOND), registration(status="confirmed")][::order]
-    assert kinds_told(office, *both) == {"zoe": "registration.confirmed"}
-    assert TUESDAY in office.smtp.received[-1].text
+    assert mail_after(office, *both) == ["event.changed", "registration.confirmed"]
+    assert [TUESDAY in mail.text for mail in office.smtp.received] == [False, True, True]
+    assert sum(f"Previous time: {MONDAY}" in mail.text for mail in office.smtp.received) == 1
+
+
+def test_news_does_not_depend_on_a_promotion_that_waits_for_its_retry(office):
+    told(office, person(), event(reminders=[]), registration(status="waiting"))
+    office.smtp.script("rcpt", "451 4.3.0 Later", times=1)
+    office.apply(registration(status="confirmed"))
+    office.drain()
+    assert f"Previous time: {MONDAY}" in told(office, change(start=SECOND))["zoe"]
+
+
+def test_an_unconfirmed_confirmation_that_was_stopped_is_counted_beside_the_news(office):
+    office.smtp.script("dot", HANG_UP, times=1)
+    office.apply(*booking(reminders=[]))
+    office.drain()
+    office.apply(change(start=TYPO))
+    let_the_retry_come(office)
+    assert mail_after(office, change(start=SECOND)) == ["event.changed", "registration.confirmed"]
+
+
+def test_a_status_that_went_and_came_back_unheard_is_no_promotion(office):
+    told(office, *booking(reminders=[]))
+    for record in (change(start=TYPO), registration(status="waiting"), registration(), change(start=SECOND)):
+        told(office, record)
+    texts = "".join(mail.text for mail in office.smtp.received)
+    assert (f"Previous time: {MONDAY}" in texts, "a place has come free" in texts) == (True, False)
 
 
 def test_a_second_copy_of_a_confirmation_does_not_stand_in_for_the_news(office):

@@ -320,6 +320,17 @@ def test_a_change_is_not_counted_beside_the_confirmation_that_covers_it(office, 
     assert (copies(office.smtp), office.history(needs_attention=True)) == ({"zoe": 1}, [])
 
 
+def test_a_second_copy_of_a_confirmation_covers_no_change(office, sign_in):
+    office.apply(*booking(reminders=[]))
+    office.drain()
+    act(actions.resend, office.only()["id"])
+    refuse(office)
+    office.apply(edit("event", "workshop", start="2027-05-04T14:00"))
+    refuse(office)
+    assert "Retry 2 mails?" in retry_all(office, sign_in()).visible_text
+    assert ["Previous time" in mail.text for mail in office.smtp.received].count(True) == 1
+
+
 def test_the_dashboard_counts_a_failed_mail_and_its_resends_once(office, sign_in):
     first, client = failed_notice(office), sign_in()
     for seen, times, failed in ((0, 1, "1"), (1, 0, "0")):

@@ -40,7 +40,8 @@ class Audience(NamedTuple):
     # Nothing differs, but a worker may at this moment be writing other mail to them from the old details. They are
     # given the news too, and its check cancels it unless that has happened.
     unsure: list[int]
-    # They get the mail about their booking that could not go until now. They too are given news that its check cancels.
+    # They get the mail about their booking that could not go until now. Unless they are outdated as well, they too
+    # are given news that its check cancels.
     owed: list[int]
 
 
@@ -54,11 +55,12 @@ def audience(event: Event, now: datetime) -> Audience:
     for chunk in attendees.in_chunks(attendees.ids_where(Registration.event_id == event.id)):
         told = Told(chunk, [event])
         for attendee in chunk:
-            if told.is_owed(attendee) and not why_pointless(event, attendee.status, now):
+            if is_owed := told.is_owed(attendee) and not why_pointless(event, attendee.status, now):
                 found.owed.append(attendee.id)
-            elif attendee.status == Booking.CANCELLED:
+            if attendee.status == Booking.CANCELLED:
                 continue
-            elif told.outdated(attendee) and not told.booking_mail_tells(attendee):
+            needs_news = told.had_earlier_mail(attendee) if is_owed else not told.booking_mail_tells(attendee)
+            if needs_news and told.outdated(attendee):
                 found.outdated.append(attendee.id)
             elif told.has_mail_due(attendee):
                 found.unsure.append(attendee.id)

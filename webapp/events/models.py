@@ -88,7 +88,7 @@ class Registration(Base):
     event_id: Mapped[int] = mapped_column(ForeignKey("events.id", ondelete="CASCADE"))
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id", ondelete="CASCADE"))
     status: Mapped[str]
-    was: Mapped[str | None]  # Its status before the present one.
+    was: Mapped[str | None]  # Its status before the present one, passing over any whose mail stayed owed.
     created_at: Mapped[datetime]
     changed_at: Mapped[datetime]  # When it took its present status.
     revision: Mapped[int] = mapped_column(default=0)  # Rises with each change of status.

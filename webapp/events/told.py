@@ -47,13 +47,7 @@ class _Mailed:
     has_due: bool = False
     # The rest is about the mail that tells of their present status.
     booking_written: int = -1  # The last revision that it was or will be written from, whatever became of it.
-    booking_arrived: int | None = None  # The first revision with which it may have arrived.
     booking_stopped: bool | None = None  # All of it was stopped because the event was over or cancelled.
-
-    def note_booking(self, number: int, *, may_have_arrived: bool) -> None:
-        self.booking_written = max(self.booking_written, number)
-        if may_have_arrived and (self.booking_arrived is None or number < self.booking_arrived):
-            self.booking_arrived = number
 
 
 class Told:
@@ -69,10 +63,16 @@ class Told:
         return attendee.owed or bool(self._mailed[attendee.id].booking_stopped)
 
     def booking_mail_tells(self, attendee: Attendee) -> bool:
-        """Whether the mail about their present status shows the present details, and is not a second copy."""
-        present, mailed = self._present[attendee.event_id], self._mailed[attendee.id]
-        number = mailed.booking_written
-        return number == present.number and mailed.booking_arrived in (None, number) and not present.cancelled
+        """Whether the mail about their present status shows the present details, and will do in place of news."""
+        present = self._present[attendee.event_id]
+        is_present = self._mailed[attendee.id].booking_written == present.number
+        return is_present and not present.cancelled and not self.had_earlier_mail(attendee)
+
+    def had_earlier_mail(self, attendee: Attendee) -> bool:
+        """If so, they are told what has changed since then, which the mail about a booking does not say."""
+        mailed = self._mailed[attendee.id]
+        earlier = (mailed.received | mailed.in_doubt) - {self._present[attendee.event_id].number}
+        return bool(earlier) or attendee.told_revision is not None
 
     def has_mail_due(self, attendee: Attendee) -> bool:
         return self._mailed[attendee.id].has_due
@@ -134,14 +134,14 @@ def _read_mail(some: Sequence[Attendee], present: dict[int, Revision], own: Coll
             elif outcome == Outcome.UNCONFIRMED and verdict != Verdict.BOUNCED:
                 mailed.in_doubt.add(number)
             if of_booking:
-                mailed.note_booking(number, may_have_arrived=outcome != Outcome.FAILED and verdict != Verdict.BOUNCED)
+                mailed.booking_written = max(mailed.booking_written, number)
         if verdict != Verdict.PENDING:
             continue
         mailed.has_due, number = True, present[attendee.event_id].number
-        if on_its_way := bool(held_by) and held_by not in own:
+        if held_by and held_by not in own:
             mailed.in_doubt.add(number := numbers.get((attendee.event_id, held_by), 0))
         if of_booking:
-            mailed.note_booking(number, may_have_arrived=on_its_way)
+            mailed.booking_written = max(mailed.booking_written, number)
     return found
 
 

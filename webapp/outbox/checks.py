@@ -68,9 +68,8 @@ def _covered(going: Sequence[Any]) -> list[int]:
     """Those for which another of these will do, or a later mail that is pending or has arrived."""
     if not (coverable := [mail for mail in going if KINDS[mail.kind].covered_by]):
         return []
-    query = select(_N.id, _N.kind, _N.topic, _N.recipient).where(
-        among(_N.recipient, {one.recipient for one in coverable})
-    )
+    theirs = among(_N.recipient, {one.recipient for one in coverable})
+    query = select(_N.id, _N.kind, _N.topic, _N.recipient, _N.resend_of_id).where(theirs)
     sent = db.session.execute(query.where(_N.own_verdict.in_((Verdict.PENDING, *RECEIVED))))
     others, chosen = defaultdict(list), {mail.id for mail in going}
     for other in (*going, *sent):
@@ -81,7 +80,8 @@ def _covered(going: Sequence[Any]) -> list[int]:
         if any(
             other.id > mail.id or (other.id in chosen and other.kind != mail.kind)
             for other in others[mail.topic, mail.recipient]
-            if other.kind in KINDS[mail.kind].covered_by
+            # A resend of other mail may be a second copy, in which nobody would look for news.
+            if other.kind in KINDS[mail.kind].covered_by and (other.kind == mail.kind or not other.resend_of_id)
         )
     ]
 

@@ -51,8 +51,8 @@ def _tell_of_change(change: Change, event: Event) -> None:
         return
     event.announced = event.revision
     bookings.set_owed(audience.owed, owed=True)
-    change.report.mails += attendees.count_reachable(hearing, news.kind)
-    ids = sorted(hearing + audience.unsure)
+    change.report.mails += sum(attendees.count_reachable(ids, news.kind) for ids in (audience.outdated, audience.owed))
+    ids = sorted({*hearing, *audience.unsure})
     if change.in_page and len(ids) > MOST_IN_A_PAGE:
         chores.add(ANNOUNCE, news=list(news), registration_ids=ids)
         change.report.deferred = True

@@ -54,6 +54,8 @@ class RegistrationRecord(Record):
 
 
 def _took_status(registration: Registration, was: str | None, change: Change) -> None:
+    if registration.owed:  # They never heard of the status that this one replaces.
+        was = registration.was
     registration.changed_at, registration.was = change.now, was
     status, revision = registration.status, registration.revision + 1
     registration.revision = revision
