@@ -12,24 +12,35 @@ const INCOMPLETE = {
 function markIfIncomplete(input) {
   const id = `${input.id || input.name}-incomplete`;
   const others = (input.getAttribute("aria-describedby") ?? "").split(" ").filter((each) => each && each !== id);
-  // A script cannot put half a value back, so such a field is marked instead, and holds up one attempt to send.
-  const incomplete = input.validity.badInput || (!input.value && "wasIncomplete" in input.dataset);
+  // A script cannot put half a value back, so such a field is marked instead, until the user decides about it.
+  const wasIncomplete = !input.value && "wasIncomplete" in input.dataset;
+  const incomplete = input.validity.badInput || wasIncomplete;
   if (document.getElementById(id)) {
     document.getElementById(id).remove();
     input.removeAttribute("aria-invalid");
     input.setAttribute("aria-describedby", others.join(" "));
   }
   if (incomplete) {
-    const textContent = INCOMPLETE[input.type] ?? "This is incomplete.";
-    input.after(Object.assign(document.createElement("p"), { id, className: "field-error", role: "alert", textContent }));
+    const textContent = wasIncomplete ? "What you typed here was incomplete. Type it again. " : (INCOMPLETE[input.type] ?? "This is incomplete.");
+    const error = Object.assign(document.createElement("p"), { id, className: "field-error", role: "alert", textContent });
+    if (wasIncomplete) {
+      const onclick = () => (reconsider(input), input.focus());
+      error.append(Object.assign(document.createElement("button"), { type: "button", className: "small secondary", textContent: "Leave it empty", onclick }));
+    }
+    input.after(error);
     input.setAttribute("aria-invalid", "true");
     input.setAttribute("aria-describedby", [id, ...others].join(" "));
   }
   return incomplete;
 }
 
+function reconsider(input) {
+  delete input.dataset.wasIncomplete;
+  markIfIncomplete(input);
+}
+
 for (const form of document.forms) form.noValidate = true;
-document.addEventListener("input", ({ target }) => target.validity?.badInput !== false || markIfIncomplete(target));
+document.addEventListener("input", ({ target }) => target.validity?.badInput !== false || reconsider(target));
 
 // What is typed is set aside when a tab or another form leads away, and is put back when its form is next shown.
 // It stays in this browser tab, for this user alone.
@@ -90,7 +101,6 @@ function returnToPlace() {
 document.addEventListener("submit", (event) => {
   const form = event.target;
   const [first] = [...form.elements].filter((one) => one.matches("input") && markIfIncomplete(one));
-  for (const one of form.elements) delete one.dataset.wasIncomplete;
   if (first) {
     event.preventDefault();
     event.stopPropagation();

@@ -70,6 +70,46 @@ def test_waiting_mail_goes_to_the_new_staff(office, failed_once):
     assert office.only(to="ines@example.org")["cause"] == "no longer staff"
 
 
+def fail_to_tell_ines(office, *, digest=False):
+    office.apply(person(), user(digest=digest), user("omar"), case(), notify=False)
+    office.apply(item("message", author="client", text=SECRET))
+    office.smtp.script("dot", "554 5.7.1 Refused", times=1)
+    office.wait(days=1, minutes=1)
+    office.drain()
+    [failed] = office.history(needs_attention=True)
+    return failed["id"]
+
+
+@pytest.mark.parametrize("how", ["in a digest", "with a resend pending"])
+def test_failed_mail_goes_to_the_new_staff_and_is_closed(office, how):
+    failed = fail_to_tell_ines(office, digest=how == "in a digest")
+    if how == "with a resend pending":
+        act(actions.resend, failed)
+    promised = office.apply(case(staff=["omar"])).mails
+    office.drain()
+    assert (readers(office), copies(office.smtp)) == ({"omar"}, {"omar": promised})
+    assert not office.history(needs_attention=True)
+
+
+def test_a_failure_needs_attention_again_when_the_case_comes_back(office):
+    failed = fail_to_tell_ines(office)
+    office.apply(case(staff=["omar"]))
+    assert not office.history(needs_attention=True)
+    office.apply(case(staff=["ines"]))
+    office.drain()
+    assert ([mail["id"] for mail in office.history(needs_attention=True)], readers(office)) == ([failed], set())
+
+
+def test_a_feed_that_is_sent_again_shows_the_new_client_nothing(office):
+    open_case(office)
+    feed = [item("activity", text=SECRET, visible=visible) for visible in (False, True)]
+    office.apply(*feed, notify=False)
+    office.apply(person("yan"), case(client="yan"))
+    office.apply(*feed)
+    office.drain()
+    assert readers(office) == set()
+
+
 def test_mail_that_waits_for_the_admins_goes_to_staff_who_are_active_again(office):
     add_user(email="boss@example.org")
     office.apply(person(), user(active=False), case(), notify=False)
@@ -146,7 +186,7 @@ def test_a_new_client_sees_nothing_of_the_old_ones_until_it_is_shown(office, sig
     assert visitor.get(f"{path}/documents/{office.get(Document, 'scan').id}").status_code == 404
     assert readers(office) == {"ines"}
 
-    office.apply(edit("message", "from", held_back=False), edit("task", "one", visible=True))
+    office.apply(edit("message", "from", held_back=False), edit("task", "one", held_back=False))
     page = visitor.get(path)
     authors = {line.select_one(".prose").text: line.strong.text for line in page.soup.select(".timeline li")}
     assert authors[f"{SECRET} again"] == "An earlier contact"

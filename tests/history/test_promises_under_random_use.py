@@ -31,7 +31,7 @@ from webapp.outbox import actions, bounces
 from webapp.people.models import Person, person_key
 from webapp.records.users import role_named, save_role
 
-EXAMPLES = int(os.environ.get("PROMISE_EXAMPLES", "8"))
+EXAMPLES = int(os.environ.get("PROMISE_EXAMPLES", "20"))
 STAFF, PEOPLE = ["ines", "omar"], ["zoe", "yan"]
 CONTACTS = ["desk@example.org", "aunt@example.org"]
 FAULTS = {
@@ -272,7 +272,7 @@ def pick(choices, number):
     return choices[number % len(choices)] if choices else None
 
 
-@pytest.mark.timeout(30 * EXAMPLES)
+@pytest.mark.timeout(12 * EXAMPLES)
 def test_the_three_promises_hold(office):
     seen = Counter()
     run_state_machine_as_test(

@@ -138,6 +138,17 @@ def test_a_contact_whose_address_they_had_by_mistake_is_left_alone(office, sign_
     assert not blocks.find(["carl@example.org"])
 
 
+def test_an_earlier_address_goes_though_it_is_their_own_cases_contact(office, sign_in):
+    office.apply(user(), case(client=None, contact_email=(earlier := "zq.before@example.org")), notify=False)
+    office.smtp.script("rcpt", "550 5.1.1 No such user", times=1)
+    office.apply(item("message"))
+    office.drain()
+    office.apply(ZOE | {"email": earlier}, case(contact_email=earlier), ZOE, notify=False)
+    assert blocks.find([earlier])
+    erase(office, sign_in())
+    assert places() == set()
+
+
 def test_it_needs_a_tick_and_for_a_client_the_cases_permission(office, sign_in):
     office.apply(ZOE, user(), case())
     url, organiser, staff = f"/people/{office.get(Person, 'zoe').id}/erase", sign_in(["events"]), sign_in("staff")

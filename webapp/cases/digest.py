@@ -16,7 +16,7 @@ from webapp.cases import access, rules, statuses
 from webapp.cases.models import Digest, DigestLine, Entry
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among, chunks, insert_many, update_many
-from webapp.outbox import drafts, states
+from webapp.outbox import drafts, states, verdicts
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Notification, Priority, Status
@@ -60,23 +60,28 @@ def leave_out(stops: dict[int, Stop]) -> None:
 
 
 def waiting(*conditions: ColumnElement[bool]) -> list[tuple[int, int, int]]:
-    """The lines of digests that have not gone yet: the notification that each stands for, its entry and its user."""
-    pending = select(_N.id).where(_N.id == Digest.notification_id, _N.finished_at.is_(None)).exists()
+    """The lines of digests that have yet to arrive: the notification that each stands for, its entry and its user."""
+    pending = select(_N.id).where(_N.id == Digest.notification_id, verdicts.UNSETTLED).exists()
     query = (
         select(DigestLine.notification_id, Entry.id, Digest.user_id).select_from(DigestLine).join(Digest).join(Entry)
     )
     return [(*row,) for row in db.session.execute(query.where(pending, ~DigestLine.left_out, *conditions))]
 
 
-def withdraw(notification_ids: Collection[int], stop: Stop) -> None:
-    """Take these out of their digests. One that a worker has built already is left to the worker's own check."""
+def withdraw(notification_ids: Collection[int], stop: Stop) -> list[int]:
+    """Take these out of their digests, and give the mails of the digests that are now empty.
+
+    One that a worker has built already is left to the worker's own check.
+    """
     carried = {one: digest.id for one, digest in carriers(notification_ids).items()}
-    free = select(_N.id).where(among(_N.id, set(carried.values())), _N.next_attempt_at.is_not(None))
+    free = select(_N.id).where(among(_N.id, set(carried.values())), _N.status != Status.PROCESSING)
     held = set(db.session.scalars(free.with_for_update(skip_locked=True)))
     leave_out({one: stop for one, digest_id in carried.items() if digest_id in held})
     has_lines = exists().where(DigestLine.digest_id == Digest.id, ~DigestLine.left_out)
-    emptied = select(Digest.notification_id).where(among(Digest.notification_id, held), ~has_lines)
-    drafts.withdraw([one for one in db.session.scalars(emptied) if one], EMPTY)
+    empty = select(Digest.notification_id).where(among(Digest.notification_id, held), ~has_lines)
+    emptied = [one for one in db.session.scalars(empty) if one]
+    drafts.withdraw(emptied, EMPTY)
+    return emptied
 
 
 def reschedule(chosen: Settings, now: datetime) -> None:

@@ -6,16 +6,17 @@ from sqlalchemy import select
 
 from webapp.cases import digest, rules, stories
 from webapp.cases.models import Digest, Entry, Side, case_key
-from webapp.cases.recipients import Deciding
+from webapp.cases.recipients import Deciding, Recipient
 from webapp.cases.stories import Story
 from webapp.cases.trail import Happening
 from webapp.cases.validity import NO_LONGER
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.outbox import actions, drafts
+from webapp.outbox import actions, drafts, verdicts
 from webapp.outbox.models import Notification
 
 _N = Notification
+_MailIds = dict[tuple[int, str | None], list[int]]  # By the entry's id and the recipient.
 
 
 def withdraw(case_ids: Collection[int], user_ids: Collection[int], deciding: Deciding, by: str) -> list[Happening]:
@@ -31,11 +32,14 @@ def withdraw(case_ids: Collection[int], user_ids: Collection[int], deciding: Dec
     if not stale:
         return []
     drafts.withdraw(list(stale), NO_LONGER[Side.STAFF])
-    digest.withdraw(stale, NO_LONGER[Side.STAFF])
-    actions.dismiss_many(list(stale), by, NO_LONGER[Side.STAFF].reason)
+    emptied = digest.withdraw(stale, NO_LONGER[Side.STAFF])
+    actions.dismiss_many([*stale, *emptied], by, NO_LONGER[Side.STAFF].reason)
     # The task gives reminders to new staff by itself.
     orphaned = [told[one] for one in sorted(set(stale.values())) if told[one].entry.kind not in rules.REMINDERS]
-    have = _recipients_of(orphaned)
+    have = _mail_of(orphaned)
+    # When a case comes back to someone, their failed mail is again the one that can bring them the news.
+    staff = [(story.entry.id, Recipient(user).key) for story in orphaned for user in deciding.staff_of(story.case)]
+    actions.reopen_many([one for pair in staff for one in have.get(pair, [])], "The recipient is the case's staff.")
     happenings = [_for_present_staff(story, deciding, have) for story in orphaned]
     return [happening for happening in happenings if happening.decisions]
 
@@ -43,20 +47,22 @@ def withdraw(case_ids: Collection[int], user_ids: Collection[int], deciding: Dec
 def _pending(case_ids: Collection[int], user_ids: Collection[int]) -> list[tuple[int, int, int]]:
     """As `digest.waiting` gives them."""
     concerned = among(_N.topic, map(case_key, case_ids)) | among(_N.recipient, (f"user:{one}" for one in user_ids))
-    unsettled = _N.finished_at.is_(None) | _N.needs_attention
-    query = select(_N.id, _N.payload, _N.recipient).where(concerned, unsettled, _N.kind.in_(rules.TABLE))
+    query = select(_N.id, _N.payload, _N.recipient).where(concerned, verdicts.UNSETTLED, _N.kind.in_(rules.TABLE))
     rows = db.session.execute(query.where(_N.recipient.startswith("user:")))
     return [(row.id, row.payload["entry"], int(row.recipient.partition(":")[2])) for row in rows]
 
 
-def _recipients_of(told: list[Story]) -> set[tuple[int, str | None]]:
-    """Who has a mail of these entries, with the entry's id. Mail that was withdrawn has given up its hash."""
+def _mail_of(told: list[Story]) -> _MailIds:
+    """The mail of these entries' cases. Mail that was withdrawn has given up its hash, and is left out."""
     topics = {case_key(story.case.id) for story in told}
-    query = select(_N.payload, _N.recipient).where(among(_N.topic, topics), _N.dedup_key.is_not(None))
-    return {(row.payload["entry"], row.recipient) for row in db.session.execute(query)}
+    query = select(_N.id, _N.payload, _N.recipient).where(among(_N.topic, topics), _N.dedup_key.is_not(None))
+    found: _MailIds = {}
+    for row in db.session.execute(query):
+        found.setdefault((row.payload["entry"], row.recipient), []).append(row.id)
+    return found
 
 
-def _for_present_staff(story: Story, deciding: Deciding, have: set[tuple[int, str | None]]) -> Happening:
+def _for_present_staff(story: Story, deciding: Deciding, have: _MailIds) -> Happening:
     entry, case, item = story
     decision = deciding.decide(entry.kind, Side.STAFF, case, item, entry.user_id)
     lacking = [one for one in decision.recipients if (entry.id, one.key) not in have]

@@ -31,11 +31,10 @@ class Traces:
         # Earlier names too, as far as their mail shows them.
         self.names = {name for name, _, _ in known_as if name}
         self.addresses = {one for _, last, earlier in known_as for one in (last, *(earlier or "").split()) if one}
-        # One that got none of their mail, and is now a case's contact, was somebody else's and theirs by mistake.
+        # One that got none of their mail, and is now another case's contact, was somebody else's and theirs by mistake.
         former = addresses.former(person)
-        contacts = db.session.scalars(
-            select(Case.contact_email).where(self.is_their_address(Case.contact_email, former))
-        )
+        of_others = select(Case.contact_email).where(Case.client_id.is_distinct_from(person.id))
+        contacts = db.session.scalars(of_others.where(self.is_their_address(Case.contact_email, former)))
         taken = {(contact or "").lower() for contact in contacts}
         self.addresses |= {address for address in former if address.lower() not in taken}
         self.own_cases = list(db.session.scalars(select(Case.id).where(Case.client_id == person.id)))

@@ -7,7 +7,7 @@ second copy goes only to someone who has asked for it while knowing of the first
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import case, func, select, update
+from sqlalchemy import ColumnElement, case, func, select, update
 
 from webapp import audit, clock, settings
 from webapp.db import db
@@ -122,21 +122,30 @@ def cancel_many(ids: Sequence[int], by: str) -> list[int]:
 def dismiss(notification: Notification, by: str) -> bool:
     """Close the matter of this mail's chain without sending anything. False if it was dismissed already."""
     lock(notification)
-    chain = [notification, *chain_of(notification)]
-    if dismiss_many([mail.id for mail in chain], by):
+    if dismiss_many([notification.id], by):
         audit.record(by, "mail dismissed", f"Notification {notification.id}", about=notification.topic)
         return True
-    if notification.verdict != Verdict.PENDING and any(mail.dismissed_at for mail in chain):
+    if notification.verdict != Verdict.PENDING and any(
+        mail.dismissed_at for mail in (notification, *chain_of(notification))
+    ):
         return False
     raise Refused("This mail does not need attention, so there is nothing to dismiss.")
 
 
 def dismiss_many(ids: Sequence[int], by: str, why: str = "") -> list[int]:
+    """Gives the mails that needed attention, which may be others of these mails' chains."""
     now = clock.now()
-    statement = update(_N).where(among(_N.id, ids), verdicts.NEEDS_ATTENTION).values(dismissed_at=now)
+    statement = update(_N).where(_with_their_chains(ids), verdicts.NEEDS_ATTENTION).values(dismissed_at=now)
     dismissed = list(db.session.scalars(statement.returning(_N.id), execution_options=_UNSYNCHRONIZED))
     _note_all(dismissed, "dismissed", f"Dismissed by {by}. {why}".strip(), now)
     return dismissed
+
+
+def reopen_many(ids: Sequence[int], why: str) -> None:
+    """Take back the dismissal of these mails."""
+    statement = update(_N).where(among(_N.id, ids), _N.dismissed_at.is_not(None)).values(dismissed_at=None)
+    reopened = db.session.scalars(statement.returning(_N.id), execution_options=_UNSYNCHRONIZED).all()
+    _note_all(reopened, "reopened", f"It is no longer dismissed. {why}", clock.now())
 
 
 def resends_of(original: Notification) -> list[Notification]:
@@ -158,10 +167,14 @@ def lock(notification: Notification) -> datetime:
 
 def lock_many(ids: Collection[int]) -> None:
     """With the rest of their chains, and in the order of ids, so that two actions cannot deadlock."""
-    chains = db.session.scalars(select(_N.chain_id).where(among(_N.id, ids), _N.chain_id.is_not(None))).all()
-    held = select(_N.id).where(among(_N.id, ids) | among(_N.chain_id, chains)).order_by(_N.id).with_for_update()
+    held = select(_N.id).where(_with_their_chains(ids)).order_by(_N.id).with_for_update()
     # The write is for SQLite, which locks nothing on reading.
     db.session.execute(update(_N).where(_N.id.in_(held)).values(reason=_N.reason), execution_options=_UNSYNCHRONIZED)
+
+
+def _with_their_chains(ids: Collection[int]) -> ColumnElement[bool]:
+    chains = db.session.scalars(select(_N.chain_id).where(among(_N.id, ids), _N.chain_id.is_not(None))).all()
+    return among(_N.id, ids) | among(_N.chain_id, chains)
 
 
 def _resend_draft(original: Notification, by: str, after_id: int) -> drafts.Draft:

@@ -88,6 +88,8 @@ NEEDS_ATTENTION = case(
     (REPLACED, false()),
     else_=true(),
 )
+# It is yet to go, or it went wrong and nothing has made up for that.
+UNSETTLED = or_(_MAIL.c.finished_at.is_(None), NEEDS_ATTENTION)
 
 Notification.own_verdict = column_property(OWN)
 Notification.verdict = column_property(VERDICT)

@@ -64,8 +64,6 @@ class ItemRecord(Record):
             if name in values and values[name] != getattr(item, name):
                 raise Refused(f"cannot change once the {self.type_name} exists; give this one its own ref", field=name)
         was_shown = item.shown
-        if any(values.get(name) and not getattr(item, name) for name in ("visible", "client_action")):
-            values.setdefault("held_back", False)  # Switching either on is a decision to show it.
         earlier = change.update(item, values)
         detail = {name: [old, values[name]] for name, old in earlier.items() if name != "sha256"}
         if detail.get("done") == [False, True]:

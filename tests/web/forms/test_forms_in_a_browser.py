@@ -100,10 +100,16 @@ def test_a_half_typed_time_for_later_is_still_an_error_after_a_tab(office, page,
     retype(page, page.locator("#send_date"), "04312027")
     open_tab(page, "Waiting list")
     open_tab(page, "Attendees")
-    page.get_by_role("button", name="Send to").click()
-    expect(page.locator("#send_date")).to_be_focused()
-    expect(page.locator(".field-error")).to_contain_text("incomplete")
+    for _ in range(2):
+        page.get_by_role("button", name="Send to").click()
+        expect(page.locator("#send_date")).to_be_focused()
+        expect(page.locator(".field-error")).to_contain_text("incomplete")
     assert not office.history(kind="event.message")
+
+    page.get_by_role("button", name="Leave it empty").click()
+    page.get_by_role("button", name="Send to").click()
+    page.wait_for_url(lambda url: "/write" not in url)
+    assert office.history(kind="event.message")
 
 
 def test_a_cases_tabs_each_keep_their_own_text_until_it_is_sent(office, page, urls):
