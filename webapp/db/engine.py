@@ -25,9 +25,8 @@ def connect(app: Flask, config: Config) -> None:
         **(_sqlite_options() if config.uses_sqlite else _postgresql_options()),
     }
     db.init_app(app)
-    if config.uses_sqlite:
-        with app.app_context():
-            event.listen(db.engine, "connect", _prepare_sqlite)
+    with app.app_context():
+        event.listen(db.engine, "connect", _prepare_sqlite if config.uses_sqlite else _prepare_postgresql)
 
 
 def _sqlite_options() -> dict[str, Any]:
@@ -48,6 +47,13 @@ def _postgresql_options() -> dict[str, Any]:
             "tcp_user_timeout": 60_000,
         },
     }
+
+
+def _prepare_postgresql(connection: Any, _record: object) -> None:
+    # A verdict's subqueries seldom run, but they make a plan look so dear that it would be compiled, which takes ten
+    # times as long as the query. This is a statement because PgBouncer refuses unknown options in a connection.
+    connection.execute("SET jit = off")
+    connection.commit()
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:

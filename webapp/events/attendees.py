@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, case, select
 
 from webapp.db import db
 from webapp.db.bulk import among, chunks
@@ -47,19 +47,16 @@ def ids_where(*conditions: ColumnElement[bool]) -> list[int]:
     return list(db.session.scalars(select(Registration.id).where(*conditions).order_by(Registration.id)))
 
 
-def unreachable(ids: Iterable[int], kind: str) -> list[str]:
+def unreachable(which: ColumnElement[bool], kind: str) -> list[str]:
     """The keys of those among these registrations' people to whom this kind of mail would not go, as things stand."""
-    query, found = select(Person.id, Person.email, Person.active).join_from(Registration, Person), []
-    for chunk in chunks(ids):
-        rows = db.session.connection().execute(query.where(among(Registration.id, chunk)))
-        targets = [(person_key(person_id), email if active and email else "") for person_id, email, active in rows]
-        blocked = blocks.on(targets)
-        found += [one[0] for one in targets if not one[1] or blocks.stop_for(KINDS[kind], blocked.get(one, ()))]
-    return found
+    query = select(Person.id, case((Person.active, Person.email))).join_from(Registration, Person).where(which)
+    targets = [(person_key(one), email or "") for one, email in db.session.connection().execute(query).all()]
+    stopped = {target for target, entries in blocks.on(targets).items() if blocks.stop_for(KINDS[kind], entries)}
+    return [key for key, email in targets if not email or (key, email) in stopped]
 
 
 def count_reachable(ids: Collection[int], kind: str) -> int:
-    return len(ids) - len(unreachable(ids, kind))
+    return len(ids) - len(unreachable(among(Registration.id, ids), kind)) if ids else 0
 
 
 def in_chunks(ids: Iterable[int]) -> Iterator[list[Attendee]]:

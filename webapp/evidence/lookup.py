@@ -19,6 +19,7 @@ from webapp.evidence.routes import Ids
 from webapp.outbox import catalogue
 from webapp.outbox.catalogue import Phrase, phrases_with
 from webapp.outbox.models import Notification
+from webapp.outbox.verdicts import Verdict
 
 _N = Notification
 MOST = 10_000  # Counting stops here.
@@ -132,6 +133,8 @@ def _bounds(chosen: Filter, matches: Condition) -> list[Condition]:
         found += [column == value, _between([db.session.scalar(first), db.session.scalar(last)])]
     if chosen.status == "pending":
         found.append(_between(_ends(routes.pending_mail(chosen))))
+    elif chosen.verdict == Verdict.PENDING:
+        found.append(_between(_ends([*routes.pending_mail(Filter()), routes.RESENT.where(matches)])))
     elif routes.finished_statuses(chosen) and (chosen.since or chosen.before or chosen.kind or chosen.subject):
         live = [read.where(matches) for read in (routes.recent_mail(), *routes.pending_mail(chosen))]
         low, high = _catalogued(chosen)

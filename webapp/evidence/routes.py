@@ -18,6 +18,8 @@ MOST_PHRASES = 2000
 MOST_IN_RUNS = 20_000
 Ids = Select[int]
 PLACES = select(Phrase.anchor, Phrase.first_id, Phrase.last_id)
+# Mail that was resent, and its resends.
+RESENT = select(_N.id).where(_N.chain_id.is_not(None)).order_by(_N.chain_id)
 
 
 class Route(NamedTuple):
@@ -49,17 +51,16 @@ def possible(chosen: Filter) -> Iterator[Route]:
 def _by_standing(chosen: Filter) -> Iterator[Route]:
     """A verdict has no index of its own, but each that is rare comes from something that has."""
     reported = select(_N.id).where(_N.id.in_(select(DeliveryEvent.notification_id)))
-    resent = select(_N.id).where(_N.chain_id.is_not(None)).order_by(_N.chain_id)
     if chosen.status in ("bounced", "returned") or chosen.verdict in (Verdict.BOUNCED, Verdict.COMPLAINED):
         yield Route([reported])
     if chosen.status == "unconfirmed" or chosen.verdict == Verdict.UNCONFIRMED:
-        yield Route([select(_N.id).where(WAS_UNCONFIRMED).order_by(_N.id.desc()), resent])
+        yield Route([select(_N.id).where(WAS_UNCONFIRMED).order_by(_N.id.desc()), RESENT])
     if chosen.status == "open":
         yield Route([by(_N.status, Status.FAILED), reported])
     if chosen.verdict in (Verdict.FAILED, Verdict.CANCELLED, Verdict.SKIPPED):
         yield Route([by(_N.status, chosen.verdict)])
     if chosen.verdict == Verdict.PENDING:
-        yield Route([*pending_mail(Filter()), resent])
+        yield Route([*pending_mail(Filter()), RESENT])
 
 
 def equalities(chosen: Filter) -> list[tuple[Any, str]]:

@@ -85,17 +85,18 @@ class Overview:
     def _planned(self, message: EventMessage) -> MessageLine:
         if stop := messages.why_not(message, self.event, self.now):
             return MessageLine(message, {}, stop.reason)
-        skipped = len(attendees.unreachable(messages.audience(self.event.id, message.audience), MESSAGE.name))
+        audience = messages.audience(self.event.id, message.audience)
+        skipped = len(audience) - attendees.count_reachable(audience, MESSAGE.name)
         return MessageLine(message, {WILL_BE_SKIPPED: Count(skipped, {})} if skipped else {}, None)
 
     def _counts(self, kind: str, key: str, *conditions: ColumnElement[bool]) -> dict[int, dict[str, Count]]:
         """By the reminder or message that the payload's `key` names. A mail and its resends count once."""
         these = (LISTED, _N.topic == event_key(self.event.id), _N.kind == kind, _N.resend_of_id.is_(None), *conditions)
         waits = db.session.scalar(select(_N.id).where(*these, _N.finished_at.is_(None)).limit(1))
-        booked = attendees.ids_where(Registration.event_id == self.event.id) if waits else []
+        skipped = attendees.unreachable(Registration.event_id == self.event.id, kind) if waits else []
         word = case(
             (OWN != Verdict.PENDING, VERDICT),
-            (among(_N.recipient, attendees.unreachable(booked, kind)), WILL_BE_SKIPPED),
+            (among(_N.recipient, skipped), WILL_BE_SKIPPED),
             (_N.status == Status.SCHEDULED, "scheduled"),
             (_N.status == Status.FAILED, "retrying"),
             else_=Verdict.PENDING.value,
