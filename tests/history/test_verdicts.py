@@ -17,8 +17,8 @@ from webapp.cases.models import Case
 from webapp.db import db
 from webapp.errors import Refused
 from webapp.events.models import Event
-from webapp.evidence import bulk
-from webapp.outbox import actions, blocks, bounces
+from webapp.evidence import bulk, filters, lookup
+from webapp.outbox import actions, blocks, bounces, export
 from webapp.people.models import Person
 
 REFUSED, UNKNOWN = "554 5.7.1 Looks like spam", "550 5.1.1 No such user"
@@ -329,6 +329,15 @@ def test_a_second_copy_of_a_confirmation_covers_no_change(office, sign_in):
     refuse(office)
     assert "Retry 2 mails?" in retry_all(office, sign_in()).visible_text
     assert ["Previous time" in mail.text for mail in office.smtp.received].count(True) == 1
+
+
+def test_a_long_list_of_pending_mail_begins_with_an_old_failure_that_is_being_resent(office):
+    first = failed_notice(office)
+    act(actions.resend, first)
+    office.apply(*notices_to("amir"))
+    found = lookup.find(filters.Filter(verdict="pending"), COMMAND_LINE, counting_to=1)
+    assert found.more
+    assert [mail.id for mail in export.each_notification(*found.conditions)] == [one["id"] for one in office.history()]
 
 
 def test_the_dashboard_counts_a_failed_mail_and_its_resends_once(office, sign_in):
