@@ -18,19 +18,25 @@ SPELLS = {
 either_cause = pytest.mark.parametrize("cause", SPELLS)
 
 
+def newly_sent(office, *data, **how):
+    """What `told` gives, and the history of that mail."""
+    known = {mail["id"] for mail in office.history(status="sent")}
+    texts = told(office, *data, **how)
+    return texts, [mail for mail in office.history(status="sent") if mail["id"] not in known]
+
+
 def kinds_told(office, *data, **how):
     """The kind of mail that each person gets, who must get no more than one."""
-    known, before = {mail["id"] for mail in office.history(status="sent")}, len(office.smtp.received)
-    assert len(told(office, *data, **how)) == len(office.smtp.received) - before
-    new = [mail for mail in office.history(status="sent") if mail["id"] not in known]
+    before = len(office.smtp.received)
+    texts, new = newly_sent(office, *data, **how)
+    assert len(texts) == len(office.smtp.received) - before
     return {mail["to"].partition("@")[0]: mail["kind"] for mail in new}
 
 
 def mail_after(office, *data):
     """The kinds of all the mail that goes, in alphabetical order."""
-    known = {mail["id"] for mail in office.history(status="sent")}
-    told(office, *data)
-    return sorted(mail["kind"] for mail in office.history(status="sent") if mail["id"] not in known)
+    _, new = newly_sent(office, *data)
+    return sorted(mail["kind"] for mail in new)
 
 
 def book_and_defer(office):

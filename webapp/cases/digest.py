@@ -61,11 +61,11 @@ def leave_out(stops: dict[int, Stop]) -> None:
 
 def waiting(*conditions: ColumnElement[bool]) -> list[tuple[int, int, int]]:
     """The lines of digests that have yet to arrive: the notification that each stands for, its entry and its user."""
-    pending = select(_N.id).where(_N.id == Digest.notification_id, verdicts.UNSETTLED).exists()
+    unsettled = select(_N.id).where(_N.id == Digest.notification_id, verdicts.UNSETTLED).exists()
     query = (
         select(DigestLine.notification_id, Entry.id, Digest.user_id).select_from(DigestLine).join(Digest).join(Entry)
     )
-    return [(*row,) for row in db.session.execute(query.where(pending, ~DigestLine.left_out, *conditions))]
+    return [(*row,) for row in db.session.execute(query.where(unsettled, ~DigestLine.left_out, *conditions))]
 
 
 def withdraw(notification_ids: Collection[int], stop: Stop) -> list[int]:

@@ -134,7 +134,7 @@ def _bounds(chosen: Filter, matches: Condition) -> list[Condition]:
     if chosen.status == "pending":
         found.append(_between(_ends(routes.pending_mail(chosen))))
     elif chosen.verdict == Verdict.PENDING:
-        found.append(_between(_ends([*routes.pending_mail(Filter()), routes.RESENT.where(matches)])))
+        found.append(_between(_ends(routes.pending_by_verdict(matches))))
     elif routes.finished_statuses(chosen) and (chosen.since or chosen.before or chosen.kind or chosen.subject):
         live = [read.where(matches) for read in (routes.recent_mail(), *routes.pending_mail(chosen))]
         low, high = _catalogued(chosen)

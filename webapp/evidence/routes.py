@@ -19,7 +19,7 @@ MOST_IN_RUNS = 20_000
 Ids = Select[int]
 PLACES = select(Phrase.anchor, Phrase.first_id, Phrase.last_id)
 # Mail that was resent, and its resends.
-RESENT = select(_N.id).where(_N.chain_id.is_not(None)).order_by(_N.chain_id)
+_RESENT = select(_N.id).where(_N.chain_id.is_not(None)).order_by(_N.chain_id)
 
 
 class Route(NamedTuple):
@@ -54,13 +54,13 @@ def _by_standing(chosen: Filter) -> Iterator[Route]:
     if chosen.status in ("bounced", "returned") or chosen.verdict in (Verdict.BOUNCED, Verdict.COMPLAINED):
         yield Route([reported])
     if chosen.status == "unconfirmed" or chosen.verdict == Verdict.UNCONFIRMED:
-        yield Route([select(_N.id).where(WAS_UNCONFIRMED).order_by(_N.id.desc()), RESENT])
+        yield Route([select(_N.id).where(WAS_UNCONFIRMED).order_by(_N.id.desc()), _RESENT])
     if chosen.status == "open":
         yield Route([by(_N.status, Status.FAILED), reported])
     if chosen.verdict in (Verdict.FAILED, Verdict.CANCELLED, Verdict.SKIPPED):
         yield Route([by(_N.status, chosen.verdict)])
     if chosen.verdict == Verdict.PENDING:
-        yield Route([*pending_mail(Filter()), RESENT])
+        yield Route(pending_by_verdict())
 
 
 def equalities(chosen: Filter) -> list[tuple[Any, str]]:
@@ -100,6 +100,11 @@ def pending_mail(chosen: Filter) -> list[Ids]:
         reads[Status.SCHEDULED] = select(_N.id).where(*timed).order_by(_N.next_attempt_at)
     reads[Status.FAILED] = select(_N.id).where(AWAITS_RETRY).order_by(_N.id.desc())
     return [reads[status] for status in STATUSES[chosen.status or "pending"].stored]
+
+
+def pending_by_verdict(*of_resent: Condition) -> list[Ids]:
+    """Mail that has finished is pending too while its resend is."""
+    return [*pending_mail(Filter()), _RESENT.where(*of_resent)]
 
 
 def recent_mail() -> Ids:

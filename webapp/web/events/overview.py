@@ -85,8 +85,8 @@ class Overview:
     def _planned(self, message: EventMessage) -> MessageLine:
         if stop := messages.why_not(message, self.event, self.now):
             return MessageLine(message, {}, stop.reason)
-        audience = messages.audience(self.event.id, message.audience)
-        skipped = len(audience) - attendees.count_reachable(audience, MESSAGE.name)
+        audience = among(Registration.id, messages.audience(self.event.id, message.audience))
+        skipped = len(attendees.unreachable(audience, MESSAGE.name))
         return MessageLine(message, {WILL_BE_SKIPPED: Count(skipped, {})} if skipped else {}, None)
 
     def _counts(self, kind: str, key: str, *conditions: ColumnElement[bool]) -> dict[int, dict[str, Count]]:
