@@ -14,10 +14,10 @@ from benchmarks.plain_job import SENDER, build
 from benchmarks.stage import deployment
 from tests.support.services import wait_until
 from webapp import clock
-from webapp.mail.connection import Connection
-from webapp.mail.delivery import Envelope
-from webapp.mail.server import MailServer
-from webapp.mail.transfer import send_all
+from webapp.transports.base import Envelope
+from webapp.transports.smtp.connection import Connection
+from webapp.transports.smtp.server import MailServer
+from webapp.transports.smtp.transfer import send_all
 
 CONNECTIONS = 8
 

@@ -21,7 +21,7 @@ from webapp import clock
 from webapp.db import db
 from webapp.events.models import Event
 from webapp.jobs import queues, runs, tick
-from webapp.jobs.chores import Chore
+from webapp.jobs.background import BackgroundJob
 from webapp.jobs.models import Run
 
 
@@ -81,7 +81,7 @@ def moved_event(site, server, client, event_id, crowd):
     client.submit(question, button=question.soup.select_one("[value=confirmed]").text)
     saved = time.perf_counter()
     with site.workers():
-        wait_until(lambda: not _scalar(select(func.count(Chore.id))), 600, "the fan-out")
+        wait_until(lambda: not _scalar(select(func.count(BackgroundJob.id))), 600, "the fan-out")
         done = time.perf_counter()
         server.wait_for(server_had + crowd)
     print(

@@ -15,8 +15,8 @@ from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError
 
 from webapp import fields
-from webapp.errors import Refused
-from webapp.mail.server import MailServer
+from webapp.errors import UserError
+from webapp.transports.smtp.server import MailServer
 
 DEPLOYMENT_VARIABLES = ("DATABASE_URL", "REDIS_URL", "SECRET_KEY")
 _SERVED_URL = "served-url"
@@ -64,7 +64,7 @@ class Config:
     def for_deployment(cls, env: Mapping[str, str] = os.environ) -> "Config":
         """A dyno must never fall back to a private, disposable store."""
         if missing := [name for name in DEPLOYMENT_VARIABLES if not env.get(name)]:
-            raise Refused(
+            raise UserError(
                 f"{', '.join(missing)} must be set, so that all processes share one database, queue and secret. "
                 "To run everything in one process with no set-up, use `postbook serve`."
             )
@@ -93,30 +93,30 @@ def _database_url(url: str | None, home: Path) -> str:
         return f"sqlite:///{_made(home) / 'postbook.sqlite3'}"
     scheme, _, rest = url.partition("://")
     if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
-        raise Refused("must start with postgresql:// or postgres://; unset it to use SQLite", field="DATABASE_URL")
+        raise UserError("must start with postgresql:// or postgres://; unset it to use SQLite", field="DATABASE_URL")
     try:
         make_url(url)
     except (ArgumentError, ValueError):
-        raise Refused("must look like postgresql://user:password@host:5432/name", field="DATABASE_URL") from None
+        raise UserError("must look like postgresql://user:password@host:5432/name", field="DATABASE_URL") from None
     url = f"postgresql+psycopg://{rest}"
     with suppress(ValueError):
         if "@" not in (make_url(url).host or ""):
             return url
-    raise Refused(_UNREADABLE, field="DATABASE_URL")
+    raise UserError(_UNREADABLE, field="DATABASE_URL")
 
 
 def _redis_url(url: str | None, verify: str) -> str | None:
     """Heroku owns and rewrites REDIS_URL, so the choice to accept its self-signed certificate is made beside it."""
     if verify not in ("on", "off"):
-        raise Refused(f"must be on or off, not {verify!r}", field="REDIS_TLS_VERIFY")
+        raise UserError(f"must be on or off, not {verify!r}", field="REDIS_TLS_VERIFY")
     if not url:
         return None
     if not url.startswith(("redis://", "rediss://", "unix://")):
-        raise Refused("must start with redis:// or rediss://", field="REDIS_URL")
+        raise UserError("must start with redis:// or rediss://", field="REDIS_URL")
     try:
         _ = urlsplit(url).port
     except ValueError:
-        raise Refused(_UNREADABLE, field="REDIS_URL") from None
+        raise UserError(_UNREADABLE, field="REDIS_URL") from None
     if verify == "off" and url.startswith("rediss://"):
         return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=none"
     return url
@@ -125,7 +125,7 @@ def _redis_url(url: str | None, verify: str) -> str | None:
 def _number(env: Mapping[str, str], name: str, *, default: int, least: int = 1, most: int) -> int:
     text = env.get(name, "").strip() or str(default)
     if not (text.isdecimal() and least <= int(text) <= most):
-        raise Refused(f"must be a whole number from {least} to {most}, not {text!r}", field=name)
+        raise UserError(f"must be a whole number from {least} to {most}, not {text!r}", field=name)
     return int(text)
 
 
@@ -133,7 +133,7 @@ def _made(home: Path) -> Path:
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise Refused(f"cannot use the folder {home}: {error.strerror}", field="POSTBOOK_HOME") from error
+        raise UserError(f"cannot use the folder {home}: {error.strerror}", field="POSTBOOK_HOME") from error
     return home
 
 

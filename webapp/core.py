@@ -8,10 +8,10 @@ from flask import Flask
 
 from webapp import config, paths
 from webapp.db import db, engine, schema
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.settings.store import SettingsRow
 
-# Importing these declares their tables, kinds of notification, types of record and chores.
+# Importing these declares their tables, kinds of notification, types of record and background jobs.
 _DECLARING = (
     "accounts.api_tokens",
     "accounts.password_links",
@@ -19,7 +19,7 @@ _DECLARING = (
     "accounts.throttle",
     "cases.kinds",
     "imports.uploads",
-    "evidence.bulk",
+    "history.bulk",
     "evidence.signing",
     "editor.template_trial",
     "notices.trial",
@@ -54,7 +54,7 @@ def require_schema() -> None:
     if schema.is_current():
         return
     if not schema.is_empty():
-        raise Refused("the database needs upgrading; run `postbook migrate`")
+        raise UserError("the database needs upgrading; run `postbook migrate`")
     schema.upgrade()
 
 
@@ -63,7 +63,7 @@ def require_shared_secret() -> None:
     chosen, row = config.current(), db.session.get_one(SettingsRow, 1)
     if row.secret_fingerprint != (fingerprint := _secret_fingerprint()):
         if row.secret_fingerprint and chosen.secret_is_generated and not chosen.uses_sqlite:
-            raise Refused(
+            raise UserError(
                 "this database is used with another secret, so links and sessions made here would not work. "
                 "Set it to the value that the other processes use.",
                 field="SECRET_KEY",

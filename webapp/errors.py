@@ -1,7 +1,7 @@
 """The error that every way in shows to its user as a message, never as a traceback."""
 
 
-class Refused(Exception):
+class UserError(Exception):
     """Input or a request that Postbook will not act on. `where` is a line or record; `field` lets a form mark it."""
 
     def __init__(self, message: str, *, field: str | None = None, where: str | None = None) -> None:
@@ -14,9 +14,9 @@ class Refused(Exception):
         return ": ".join(part for part in (self.where, self.field, self.message) if part)
 
 
-class Unknown(Refused):
+class Unknown(UserError):
     """What was asked for does not exist."""
 
 
-class Forbidden(Refused):
+class Forbidden(UserError):
     """The actor lacks a permission."""

@@ -14,7 +14,7 @@ from email_validator import validate_email
 from pydantic import AfterValidator, BeforeValidator, StringConstraints, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.words import plural
 
 _PLAIN_ADDRESS = re.compile(r"([A-Za-z0-9_+-]+(?:\.[A-Za-z0-9_+-]+)*)@([A-Za-z0-9.-]+)")
@@ -146,11 +146,11 @@ SiteAddress = Annotated[Annotated[_Url, AfterValidator(_site_address)] | None, O
 Sender = Annotated[Annotated[str, AfterValidator(lambda text: _address(parseaddr(text)[1] or text))] | None, OrNone]
 
 
-def refusal(error: ValidationError) -> Refused:
+def refusal(error: ValidationError) -> UserError:
     """The first thing wrong, in plain words, with its field."""
     first = error.errors(include_url=False)[0]
     field = _printable(str(first["loc"][0])[:80]) if first["loc"] else None
-    return Refused(_problem(first), field=field)
+    return UserError(_problem(first), field=field)
 
 
 def _problem(error: ErrorDetails) -> str:
@@ -208,4 +208,4 @@ def checked(name: str, kind: Any, value: object) -> Any:
     try:
         return TypeAdapter(kind).validate_python(value)
     except ValidationError as error:
-        raise Refused(refusal(error).message, field=name) from None
+        raise UserError(refusal(error).message, field=name) from None

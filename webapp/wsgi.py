@@ -9,7 +9,7 @@ from webapp import core
 from webapp.accounts import first_admin
 from webapp.config import Config
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.web import create_app
 
 _CANNOT_LOAD = 4  # On this exit status gunicorn stops, rather than start the process again for ever.
@@ -30,7 +30,7 @@ def _load() -> Flask:
 
 try:
     app = _load()
-except (Refused, OperationalError) as error:
+except (UserError, OperationalError) as error:
     cause = f"the database cannot be used: {error.orig}" if isinstance(error, OperationalError) else error
     print(f"Error: {cause}", file=sys.stderr)
     sys.exit(_CANNOT_LOAD)

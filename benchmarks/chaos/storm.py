@@ -17,8 +17,9 @@ from webapp import clock, core, records
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.config import Config
 from webapp.db import db, schema
+from webapp.history import export
 from webapp.jobs import schedule, tick
-from webapp.outbox import claims, export
+from webapp.outbox import claims
 
 _SHORTEST_WAITS = {"type": "settings", "recovery_minutes": 1, "event_retry_minutes": [1]}
 

@@ -4,7 +4,7 @@ from sqlalchemy import select
 from tests.support.cases import case, client_path, inbox, item, open_case
 from tests.support.records import edit, person, user
 from webapp.db import db
-from webapp.mail.defaults import LANGUAGES, default_source
+from webapp.mail.templates.defaults import LANGUAGES, default_source
 from webapp.outbox.kinds import KINDS
 from webapp.outbox.models import Notification, StoredMessage
 

@@ -9,7 +9,7 @@ from webapp import records
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cases.models import Case, Document, DocumentContent
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 
 def test_the_same_records_twice_change_nothing(office):
@@ -43,7 +43,7 @@ def test_the_same_records_twice_change_nothing(office):
 def test_bad_input_names_its_field(office, record, field):
     open_case(office)
     office.apply(case("other"), item("message"))
-    with pytest.raises(Refused) as refusal:
+    with pytest.raises(UserError) as refusal:
         office.apply(record)
     assert refusal.value.field == field
 
@@ -62,9 +62,9 @@ def test_content_is_kept_until_it_is_replaced(office):
 
 def test_a_status_in_use_cannot_be_removed(office):
     open_case(office, status="waiting")
-    with pytest.raises(Refused, match="'waiting' cannot be removed, as 1 case has it"):
+    with pytest.raises(UserError, match="'waiting' cannot be removed, as 1 case has it"):
         office.settings(case_outstanding_statuses=["open"])
-    with pytest.raises(Refused, match="both outstanding and closed"):
+    with pytest.raises(UserError, match="both outstanding and closed"):
         office.settings(case_closed_statuses=["Open"])
 
 

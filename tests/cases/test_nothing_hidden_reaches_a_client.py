@@ -10,11 +10,11 @@ from tests.support.cases import case, item
 from tests.support.records import edit, person, user
 from webapp import clock
 from webapp import settings as site_settings
-from webapp.cases import letters, links, rules
+from webapp.cases import links, mail_content, rules
 from webapp.cases.models import Case, Side
 from webapp.db import db
 from webapp.outbox.kinds import KINDS
-from webapp.outbox.wording import TemplateVersion
+from webapp.outbox.templates import TemplateVersion
 
 WORDS = {"activity": "text", "message": "text", "task": "title", "document": "name"}
 flags = st.fixed_dictionaries({"visible": st.booleans(), "client_action": st.booleans(), "done": st.booleans()})
@@ -88,4 +88,4 @@ def test_no_hidden_text_reaches_a_clients_mail_or_page(office, visitor, history)
 
 def test_a_clients_template_is_offered_nothing_internal():
     for kind in rules.TABLE.keys() - {rules.UPDATED}:
-        assert letters.variables(kind, Side.CLIENT).keys().isdisjoint({"due", "staff", "by", "client"})
+        assert mail_content.variables(kind, Side.CLIENT).keys().isdisjoint({"due", "staff", "by", "client"})

@@ -10,7 +10,7 @@ from tests.support.records import edit, person, user
 from webapp.accounts.models import User
 from webapp.cases.models import Case, Entry
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.outbox.models import Notification
 
 CLIENTS = {
@@ -124,7 +124,7 @@ def test_the_entry_keeps_why_each_side_was_not_told(office):
 
 @pytest.mark.parametrize("cell", ["case.due.client", "case.updated.client", "anything"])
 def test_only_cells_that_send_have_a_switch(office, cell):
-    with pytest.raises(Refused, match="not mail that can be switched off"):
+    with pytest.raises(UserError, match="not mail that can be switched off"):
         office.settings(case_mail_off=[cell])
 
 

@@ -5,7 +5,7 @@ import pytest
 from icalendar import Calendar
 
 from webapp.mail.calendar import calendar_entry
-from webapp.mail.message import Mailbox
+from webapp.mail.mime.message import Mailbox
 
 ZOE = Mailbox("Zoë", "zoe@example.org")
 UID = "7@example.org"

@@ -1,7 +1,7 @@
 import pytest
 
-from webapp.mail.defaults import LANGUAGES, default_source
-from webapp.mail.template import Look, MailTemplate
+from webapp.mail.templates.defaults import LANGUAGES, default_source
+from webapp.mail.templates.template import Look, MailTemplate
 
 EVENT = {"title": "Pottery", "when": "3 May", "your_time": "4 May", "venue": "Hall", "address": "1 Road"}
 EVENT |= {"description": "Bring an apron"}

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from webapp.errors import Refused
-from webapp.mail.message import Attachment, Mailbox, build_pair, wire_address
-from webapp.mail.reading import read_message
+from webapp.errors import UserError
+from webapp.mail.mime.message import Attachment, Mailbox, build_pair, wire_address
+from webapp.mail.mime.reading import read_message
 
 MAIL = {
     "sender": Mailbox("Riverside", "desk@example.org"),
@@ -130,7 +130,7 @@ def test_urls_and_references_stay_whole():
 
 @pytest.mark.parametrize("headers", [{"Bcc": "a@b.c"}, {"X: y": "z"}, {"List-Help": "<" + "a" * 1000 + ">"}])
 def test_unusable_header_is_refused(headers):
-    with pytest.raises(Refused):
+    with pytest.raises(UserError):
         built(headers=headers)
 
 
@@ -143,7 +143,7 @@ def test_international_addresses():
 
 @pytest.mark.parametrize("address", ["", "a", "a@b\r\nBcc: c@d", "a@b\n", "a@b, c@d", "a@b>", "a\0@b", "a@☃.net"])
 def test_what_is_no_address_is_refused(address):
-    with pytest.raises(Refused):
+    with pytest.raises(UserError):
         wire_address(address)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from webapp.mail import sandbox
-from webapp.mail.template import Look, MailTemplate, TemplateProblem
+from webapp.mail.templates import sandbox
+from webapp.mail.templates.template import Look, MailTemplate, TemplateProblem
 
 VALUES = {"title": "T" * 1000, "rows": [{"n": 1}] * 100}
 LEAD_IN = "one\n{% if title %}\ntwo\n{% endif %}\n"

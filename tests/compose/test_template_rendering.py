@@ -3,7 +3,7 @@ from bs4 import BeautifulSoup
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from webapp.mail.template import Look, MailTemplate
+from webapp.mail.templates.template import Look, MailTemplate
 
 LOOK = Look("", "#0055aa", None, "en")
 

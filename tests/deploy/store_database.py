@@ -33,13 +33,15 @@ from webapp.demo.replay import replay
 from webapp.demo.script import Calendar
 from webapp.editor import template_slots, template_versions
 from webapp.editor.template_checks import Source
-from webapp.evidence import bulk, signing
+from webapp.evidence import signing
+from webapp.history import bulk, export
 from webapp.imports import uploads
 from webapp.imports.options import Options
+from webapp.inbound import bounces
 from webapp.jobs import tick
 from webapp.jobs.models import Heartbeat
 from webapp.operations.backup import back_up
-from webapp.outbox import actions, bounces, catalogue, export, logo
+from webapp.outbox import actions, catalogue, logo
 from webapp.outbox.models import Notification, StoredMessage
 from webapp.outbox.sending import leases
 

@@ -22,8 +22,8 @@ from webapp.accounts.permissions import COMMAND_LINE, Actor
 from webapp.cases.models import Case, Entry
 from webapp.config import Config
 from webapp.db import db
-from webapp.evidence import bulk, filters, lookup, visibility
-from webapp.outbox import blocks, export
+from webapp.history import bulk, export, filters, lookup, visibility
+from webapp.outbox import suppressions
 from webapp.people import opting
 from webapp.people.models import Person
 from webapp.web import create_app
@@ -81,11 +81,13 @@ def test_old_attempts_name_their_addresses(app):
 
 
 def test_old_blocks_keep_their_meaning(app, env):
-    found = blocks.find(["bounced@example.org", "annoyed@example.org"])
+    found = suppressions.find(["bounced@example.org", "annoyed@example.org"])
     assert [entries[0].unknown_mailbox for entries in found.values()] == [True, False]
     db.session.rollback()
     postbook(env, "apply", "-", stdin=lines(edit("person", "quiet", email="elsewhere@example.org")))
-    assert blocks.Scope.OPT_OUT in opting.blocks_on(db.session.scalars(select(Person).filter_by(ref="quiet")).one())
+    assert suppressions.Scope.OPT_OUT in opting.blocks_on(
+        db.session.scalars(select(Person).filter_by(ref="quiet")).one()
+    )
 
 
 def test_old_links_work_and_old_case_text_is_for_the_right_people(app):

@@ -5,7 +5,7 @@ from tests.support.records import crowd, edit, event, person, registration
 from tests.support.reminders import WEEK, planned, run, run_at
 from tests.support.services import wait_until
 from webapp.db import db
-from webapp.jobs import chores
+from webapp.jobs import background
 from webapp.records import fan_out
 
 GUESTS = crowd(4)
@@ -38,11 +38,11 @@ def test_outside_a_page_it_is_done_in_the_change(large):
 
 def test_work_that_is_done_twice_repeats_nothing(large):
     large.apply(MOVE, in_page=True)
-    work = db.session.execute(select(chores.Chore.name, chores.Chore.arguments)).all()
+    work = db.session.execute(select(background.BackgroundJob.name, background.BackgroundJob.arguments)).all()
     assert len(work) == 2
     run(large)
     for name, arguments in work:
-        chores.add(name, **arguments)
+        background.add(name, **arguments)
     db.session.commit()
     run(large)
     assert (recipients(large), len(planned(large))) == (GUESTS, 4)

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.records import edit, notice, notices_to, person
 from tests.support.reminders import outcomes, run, run_at
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 
 def test_a_notice_goes_once_and_its_text_stays_text(office):
@@ -39,5 +39,5 @@ def test_a_retry_is_cancelled_when_the_person_is_deactivated(office):
 
 def test_a_notice_cannot_be_pointed_at_someone_else(office):
     office.apply(*notices_to("zoe"), person("ann"))
-    with pytest.raises(Refused, match=r"person: the notice 'notice-zoe' is to someone else"):
+    with pytest.raises(UserError, match=r"person: the notice 'notice-zoe' is to someone else"):
         office.apply(notice("ann", ref="notice-zoe"))

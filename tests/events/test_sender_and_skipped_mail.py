@@ -3,7 +3,7 @@ import pytest
 from tests.support.records import booking, edit, event, notice, person, registration
 from tests.support.reminders import DAY, WEEK, outcomes, run, run_at
 from webapp.db import db
-from webapp.outbox import blocks
+from webapp.outbox import suppressions
 from webapp.people import opting
 from webapp.people.models import Person
 
@@ -51,7 +51,7 @@ def test_mail_to_a_person_with_no_address_is_skipped_with_the_reason(office):
 
 @pytest.mark.parametrize(("scope", "confirmation"), [("opted out", "sent"), ("suppressed", "suppressed")])
 def test_an_opt_out_skips_reminders_and_a_suppression_skips_everything(office, scope, confirmation):
-    blocks.block("Zoe@example.org", blocks.Scope(scope), "Asked by phone")
+    suppressions.block("Zoe@example.org", suppressions.Scope(scope), "Asked by phone")
     db.session.commit()
     office.apply(*booking(reminders=["7d"]))
     run_at(office, WEEK)

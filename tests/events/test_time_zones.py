@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.records import booking, edit, event, person, registration
 from tests.support.reminders import HOURS, planned, run
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 HALL = edit("venue", "hall", name="Town hall", timezone="Asia/Tokyo")
 
@@ -84,7 +84,7 @@ def test_days_keep_the_wall_clock_and_hours_are_elapsed_time(office, start, offs
     [("2028-03-26T02:30", "does not exist"), ("2027-10-31T02:30", r"happens twice.*02:30\+02:00 or .*02:30\+01:00")],
 )
 def test_a_start_that_a_clock_change_skips_or_repeats_is_refused(office, start, problem):
-    with pytest.raises(Refused, match=f"start: .*{problem}"):
+    with pytest.raises(UserError, match=f"start: .*{problem}"):
         office.apply(event(start=start, timezone="Europe/Berlin"))
 
 

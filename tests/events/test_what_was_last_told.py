@@ -14,7 +14,8 @@ from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db
 from webapp.events import changes
 from webapp.events.revisions import ClaimedRevision
-from webapp.outbox import actions, bounces
+from webapp.inbound import bounces
+from webapp.outbox import actions
 from webapp.outbox.sending import courier
 from webapp.records import fan_out
 

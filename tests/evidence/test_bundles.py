@@ -17,7 +17,7 @@ from tests.support.records import booking, notice, person, user
 from webapp.audit import AuditEntry
 from webapp.cases.models import Case
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.evidence import bundle_check, bundle_format, signing
 from webapp.people.models import Person
 from webapp.web.evidence import bundles
@@ -134,7 +134,7 @@ def test_no_byte_can_change(sign_in, zoe, tmp_path):
     key = signing.site_key().public_key()
     for place in [*range(60), *chance.sample(range(len(data)), 100), *range(len(data) - 550, len(data))]:
         path.write_bytes(data[:place] + bytes([data[place] ^ 1 << chance.randrange(8)]) + data[place + 1 :])
-        with pytest.raises(Refused):
+        with pytest.raises(UserError):
             bundle_check.check(path, key)
 
 

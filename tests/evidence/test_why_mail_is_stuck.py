@@ -6,8 +6,8 @@ from tests.support.reminders import WEEK
 from tests.support.why import asking, causes, of_event
 from webapp import clock
 from webapp.db import db
-from webapp.evidence import why_kept, why_mail
-from webapp.outbox import blocks, gate
+from webapp.explain import why_kept, why_mail
+from webapp.outbox import gate, suppressions
 
 
 def pause(_office):
@@ -47,7 +47,7 @@ def test_a_hold_is_the_one_cause_named(office, cause):
 def test_with_no_sender_the_check_before_sending_still_runs(office, caplog):
     office.set_env(MAIL_FROM=None)
     office.apply(*booking())
-    blocks.block("zoe@example.org", blocks.Scope.SUPPRESSED, "asked")
+    suppressions.block("zoe@example.org", suppressions.Scope.SUPPRESSED, "asked")
     db.session.commit()
     assert (causes(of_event(office)), caplog.records) == ({"suppressed"}, [])
 

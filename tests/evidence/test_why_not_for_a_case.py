@@ -9,7 +9,7 @@ from webapp.accounts.models import User
 from webapp.accounts.permissions import COMMAND_LINE, Actor
 from webapp.db import db
 from webapp.errors import Forbidden
-from webapp.evidence import why_case, why_mail
+from webapp.explain import why_case, why_mail
 
 AUDITOR = Actor("an auditor", frozenset({"history"}))
 

@@ -3,7 +3,7 @@ import pytest
 from tests.support.records import booking, event, person, registration
 from tests.support.reminders import run_at
 from tests.support.why import of_event, standing
-from webapp.jobs import chores
+from webapp.jobs import background
 from webapp.records import event_messages
 
 MESSAGE = {"type": "event_message", "ref": "m1", "event": "workshop", "subject": "Parking", "text": "North gate."}
@@ -47,7 +47,7 @@ def test_left_to_a_worker_then_sent_then_purged(office, monkeypatch):
     office.apply(*booking())
     office.apply(MESSAGE, in_page=True)
     assert message(office) == [("waiting", "chore")]
-    chores.do_all()
+    background.do_all()
     office.drain()
     assert message(office) == [("sent",)]
     office.settings(retention_days=1)

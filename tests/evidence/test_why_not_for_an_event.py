@@ -5,8 +5,8 @@ from tests.support.reminders import WEEK, run_at
 from tests.support.why import causes, of_event, standing
 from webapp.db import db
 from webapp.events.conditions import CONDITIONS
-from webapp.jobs import chores
-from webapp.outbox import blocks
+from webapp.jobs import background
+from webapp.outbox import suppressions
 from webapp.records import fan_out
 
 REMINDER = "Reminder"
@@ -111,10 +111,10 @@ def test_no_address(office):
     assert causes(of_event(office)) == {"no address"}
 
 
-@pytest.mark.parametrize("scope", blocks.Scope)
+@pytest.mark.parametrize("scope", suppressions.Scope)
 def test_a_block_is_foreseen_and_then_reported(office, scope):
     book(office, reminders=["7d"])
-    blocks.block("zoe@example.org", scope, "asked")
+    suppressions.block("zoe@example.org", scope, "asked")
     db.session.commit()
     before = of_event(office)
     assert (before.state, causes(before)) == ("will not be sent", {scope})
@@ -168,7 +168,7 @@ def test_planning_that_waits_for_a_worker(office, monkeypatch):
     office.apply(event(start="2027-06-04T14:00"), in_page=True)
     answer = of_event(office)
     assert (answer.state, causes(answer)) == ("waiting", {"chore"})
-    chores.do_all()
+    background.do_all()
     office.drain()
     assert causes(of_event(office)) == set()
 

@@ -6,8 +6,8 @@ from tests.support.outbox import copies, outcomes, statuses
 from tests.support.records import edit, notices_to
 from webapp.audit import AuditEntry
 from webapp.db import db
-from webapp.evidence import bulk
-from webapp.jobs import chores
+from webapp.history import bulk
+from webapp.jobs import background
 
 
 def test_retry_takes_what_was_counted_and_does_it_once(office, sign_in):
@@ -50,7 +50,7 @@ def test_cancel_keeps_to_the_filter_and_to_what_the_user_may_read(office, sign_i
     assert office.only(status="cancelled")["to"] == "ina@example.org"
 
 
-def test_a_large_set_is_left_to_a_chore_that_may_run_twice(office, sign_in, monkeypatch):
+def test_a_large_set_is_left_to_a_background_job_that_may_run_twice(office, sign_in, monkeypatch):
     monkeypatch.setattr(bulk, "IN_PAGE", 2)
     office.apply(*notices_to("tempfail1", "tempfail2", "tempfail3"))
     office.drain()
@@ -58,13 +58,15 @@ def test_a_large_set_is_left_to_a_chore_that_may_run_twice(office, sign_in, monk
     page = client.submit(client.submit("/history", button="Retry all that failed…"), button="Retry 3 mails")
     assert "in the background" in page.visible_text
     assert statuses(office) == {"failed": 3}
-    name, arguments = db.session.execute(select(chores.Chore.name, chores.Chore.arguments)).one()
-    chores.do_all()
+    name, arguments = db.session.execute(
+        select(background.BackgroundJob.name, background.BackgroundJob.arguments)
+    ).one()
+    background.do_all()
     assert statuses(office) == {"queued": 3}
     office.drain()
-    chores.add(name, **arguments)
+    background.add(name, **arguments)
     db.session.commit()
-    chores.do_all()
+    background.do_all()
     assert statuses(office) == {"failed": 3}
 
 

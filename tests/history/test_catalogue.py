@@ -13,7 +13,7 @@ from webapp import clock
 from webapp.accounts.permissions import Actor
 from webapp.db import db
 from webapp.db.bulk import insert_many
-from webapp.evidence import filters, lookup, routes
+from webapp.history import filters, lookup, routes
 from webapp.outbox import catalogue, lateness, shelves
 from webapp.outbox.models import AWAITS_RETRY, Notification
 

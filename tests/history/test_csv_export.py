@@ -5,7 +5,7 @@ from tests.support.history import exported
 from tests.support.records import notice, notices_to, person
 from webapp.audit import AuditEntry
 from webapp.db import db
-from webapp.evidence import spreadsheet
+from webapp.history import spreadsheet
 
 
 def test_the_export_holds_the_filter_across_chunks_and_is_audited(office, sign_in, monkeypatch):

@@ -6,7 +6,7 @@ from tests.support.cases import open_case
 from tests.support.history import exported, listed
 from tests.support.records import edit
 from webapp.accounts.permissions import Actor
-from webapp.evidence import visibility
+from webapp.history import visibility
 
 
 @pytest.fixture

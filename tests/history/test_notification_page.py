@@ -4,7 +4,7 @@ from tests.support.outbox import outcomes
 from tests.support.records import booking, notices_to
 from tests.support.why import asking
 from webapp.db import db
-from webapp.outbox import blocks
+from webapp.outbox import suppressions
 
 
 def page_of(office, client, **wanted):
@@ -39,7 +39,7 @@ def test_waiting_mail_says_why(office, sign_in):
 
 def test_mail_that_the_check_would_stop_is_not_promised(office, sign_in):
     office.apply(*booking(reminders=["2h"]))
-    blocks.block("zoe@example.org", blocks.Scope.SUPPRESSED, "No such user")
+    suppressions.block("zoe@example.org", suppressions.Scope.SUPPRESSED, "No such user")
     db.session.commit()
     client = sign_in()
     said = verdict(page_of(office, client, kind="event.reminder"))

@@ -25,9 +25,10 @@ from webapp import clock, records
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cases.models import ITEMS
 from webapp.db import db
-from webapp.errors import Refused
-from webapp.evidence import bulk, missed
-from webapp.outbox import actions, bounces
+from webapp.errors import UserError
+from webapp.history import bulk, missed
+from webapp.inbound import bounces
+from webapp.outbox import actions
 from webapp.people.models import Person, person_key
 from webapp.records.users import role_named, save_role
 
@@ -241,7 +242,7 @@ class Postbook(RuleBasedStateMachine):
         if not (entry := pick(self.office.history(status="failed") * 3 + attempted, which)):
             return
         self.office.wait(seconds=6)  # Or it would count as a double click.
-        with suppress(Refused):
+        with suppress(UserError):
             act(action, entry["id"])
             first = self.first_of(entry)
             # Only Resend, on mail that has arrived, is a request for a second copy.

@@ -15,10 +15,11 @@ from tests.support.records import booking, crowd, edit, notice, notices_to, pers
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cases.models import Case
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Event
-from webapp.evidence import bulk, filters, lookup
-from webapp.outbox import actions, blocks, bounces, export
+from webapp.history import bulk, export, filters, lookup
+from webapp.inbound import bounces
+from webapp.outbox import actions, suppressions
 from webapp.people.models import Person
 
 REFUSED, UNKNOWN = "554 5.7.1 Looks like spam", "550 5.1.1 No such user"
@@ -134,7 +135,7 @@ def test_a_retry_and_a_resend_at_the_same_moment_deliver_one_copy(office):
     def one():
         try:
             return act(todo.pop(), first)
-        except Refused:
+        except UserError:
             db.session.rollback()
             return []
 
@@ -196,14 +197,16 @@ def test_dismissing_in_bulk_and_what_cannot_be_dismissed(office, sign_in):
 def test_all_mail_that_found_no_mailbox_goes_once_the_domain_is_mended(office, sign_in):
     names = crowd(5)
     for which in ("first", "second"):
-        db.session.query(blocks.Block).delete()  # Both would fail if they left before either refusal was recorded.
+        db.session.query(
+            suppressions.Suppression
+        ).delete()  # Both would fail if they left before either refusal was recorded.
         db.session.commit()
         office.apply(*map(person, names), *(notice(name, f"{which}-{name}") for name in names))
         refuse(office, 5, UNKNOWN)
     assert len(office.history(verdict="failed")) == 10
     assert "Retry 10 mails?" in retry_all(office, sign_in()).visible_text
     assert copies(office.smtp) == dict.fromkeys(names, 2)
-    assert not blocks.find(f"{name}@example.org" for name in names)
+    assert not suppressions.find(f"{name}@example.org" for name in names)
 
 
 def test_a_retry_passes_no_complaint_and_the_count_says_so(office, sign_in):
@@ -215,7 +218,7 @@ def test_a_retry_passes_no_complaint_and_the_count_says_so(office, sign_in):
     page = sign_in().submit("/history", button="Retry all that failed…").visible_text
     assert "Nothing to retry" in page
     assert "1 mail that would be skipped" in page
-    with pytest.raises(Refused, match="would be skipped"):
+    with pytest.raises(UserError, match="would be skipped"):
         act(actions.retry, office.history()[1]["id"])
     assert verdicts(office)[1] == ("failed", True)
 
@@ -308,7 +311,7 @@ def test_a_retry_past_a_suppression_survives_greylisting(office):
     office.drain()
     office.wait(hours=1)
     office.drain()
-    assert (verdicts(office), blocks.find(["zoe@example.org"])) == ([("accepted", False)], {})
+    assert (verdicts(office), suppressions.find(["zoe@example.org"])) == ([("accepted", False)], {})
 
 
 def test_a_change_is_not_counted_beside_the_confirmation_that_covers_it(office, sign_in):

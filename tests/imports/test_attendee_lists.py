@@ -3,7 +3,7 @@ import pytest
 from tests.support.imports import attempt, bookings, counts, load, people, refusals
 from tests.support.records import edit, event, person
 from webapp.db import db
-from webapp.outbox import blocks
+from webapp.outbox import suppressions
 
 EXPORTS = {
     "eventbrite": """Order #,Order Date,First Name,Last Name,Email,Event Name,Ticket Type,Attendee #,Attendee Status
@@ -76,7 +76,7 @@ def test_a_valid_ticket_outweighs_a_refunded_one():
 
 def test_an_old_list_does_not_undo_an_opt_out(office):
     load("registrations", LIST, event="workshop")
-    blocks.block("zoe@example.org", blocks.Scope.OPT_OUT, "asked")
+    suppressions.block("zoe@example.org", suppressions.Scope.OPT_OUT, "asked")
     db.session.commit()
     load("people", "name,email,active,verified\nZoë Adler,ZOE@example.org,yes,yes")
     load("registrations", LIST, event="workshop")

@@ -12,7 +12,7 @@ from webapp.events.models import Event
 from webapp.imports import progress, uploads
 from webapp.imports.models import Upload, UploadContent
 from webapp.imports.run import Import
-from webapp.jobs import chores, queues
+from webapp.jobs import background, queues
 
 LIST = "name,email\nZoë,zoe@example.org"
 
@@ -30,7 +30,7 @@ def apply(client, page):
 
 def work_through():
     db.session.rollback()
-    chores.do_all()
+    background.do_all()
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Reports as a receiving server would write them."""
 
-from webapp.outbox import bounces
+from webapp.inbound import bounces
 
 
 def _report(part, message_id):

@@ -9,7 +9,8 @@ from tests.support.programs import postbook
 from tests.support.records import notice, notices_to, person
 from tests.support.services import free_port
 from webapp.db import db
-from webapp.outbox import blocks, bounces, message_ids
+from webapp.inbound import bounces
+from webapp.outbox import message_ids, suppressions
 from webapp.outbox.models import DeliveryEvent
 
 ZOE, ARCHIVE = "zoe@example.org", "archive@example.org"
@@ -22,7 +23,7 @@ def send(office, *names):
 
 
 def suppressed():
-    return [entry.address for entry in db.session.query(blocks.Block)]
+    return [entry.address for entry in db.session.query(suppressions.Suppression)]
 
 
 def came_back(office):
@@ -77,7 +78,7 @@ def test_mail_that_never_went_out_cannot_bounce(office):
 def test_a_repeat_is_not_noted_again_and_does_not_undo_an_undo(office):
     report = bounce(send(office))
     bounces.accept(report)
-    blocks.lift(blocks.address_key(ZOE), blocks.Scope.SUPPRESSED)
+    suppressions.lift(suppressions.address_key(ZOE), suppressions.Scope.SUPPRESSED)
     db.session.commit()
     assert bounces.accept(report).noted == 0
     assert (came_back(office), suppressed()) == (["bounced"], [])

@@ -4,13 +4,13 @@ from tests.support.browser import check_page, log_in, sqlite_only
 from tests.support.records import crowd, notice, notices_to
 from webapp.audit import AuditEntry
 from webapp.db import db
-from webapp.outbox import blocks
-from webapp.outbox.blocks import Block, Scope
+from webapp.outbox import suppressions
+from webapp.outbox.suppressions import Scope, Suppression
 
 
 def block(*addresses, scope=Scope.SUPPRESSED, reason="550 <b>No such user</b>"):
     for address in addresses:
-        blocks.block(address, scope, reason)
+        suppressions.block(address, scope, reason)
     db.session.commit()
 
 
@@ -49,14 +49,14 @@ def test_opt_outs_are_apart_and_cannot_be_undone_here(office, sign_in):
     block("zoe@example.org", scope=Scope.OPT_OUT)
     client = sign_in()
     assert listed(client.visit("/suppressions")) == []
-    client.send("/suppressions/undo", {"key": blocks.address_key("zoe@example.org").hex()})
+    client.send("/suppressions/undo", {"key": suppressions.address_key("zoe@example.org").hex()})
     assert listed(client.visit("/suppressions/opt-outs")) == ["zoe@example.org"]
     assert client.send("/suppressions/undo", {"key": "nonsense"}).status_code == 400
 
 
 def test_an_erased_entry_shows_no_address_and_is_found_by_the_whole_one(office, sign_in):
     block("zoe@example.org", "ann@example.org")
-    db.session.execute(update(Block).where(Block.address == "zoe@example.org").values(address=None))
+    db.session.execute(update(Suppression).where(Suppression.address == "zoe@example.org").values(address=None))
     db.session.commit()
     client = sign_in()
     assert listed(client.visit("/suppressions?q=ANN")) == ["ann@example.org"]

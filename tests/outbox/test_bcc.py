@@ -6,7 +6,7 @@ from tests.support.outbox import SEVEN_DAYS_BEFORE, copies, holds, outcomes
 from tests.support.records import booking, crowd, notices_to
 from tests.support.services import wait_until
 from webapp.db import db
-from webapp.outbox import blocks
+from webapp.outbox import suppressions
 from webapp.outbox.models import StoredMessage
 
 
@@ -51,7 +51,7 @@ def test_a_refused_bcc_address_neither_fails_nor_repeats_the_recipients_copy(off
     entry = office.only(status="sent")
     assert (outcomes(entry), copies(office.smtp)) == (["sent"], {"zoe": 1, "flaky": 1})
     assert {copy["to"][0]: copy["status"] for copy in entry["bcc"]} == {"r": "failed", "f": "sent"}
-    assert not blocks.find(["reject@example.org"])
+    assert not suppressions.find(["reject@example.org"])
 
 
 def test_a_bcc_address_that_may_not_be_relayed_to_pauses_nothing(office):

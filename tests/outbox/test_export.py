@@ -2,7 +2,8 @@ from tests.operations.reports import bounce_back
 from tests.support.records import crowd, notices_to
 from webapp import clock
 from webapp.db import db
-from webapp.outbox import export, notes
+from webapp.history import export
+from webapp.outbox import notes
 
 
 def test_the_command_and_the_api_give_the_same_data_across_pages(office, monkeypatch):

@@ -10,9 +10,9 @@ from tests.support.services import wait_until
 from tests.support.smtp import Session
 from webapp import clock
 from webapp.db import db
-from webapp.mail.delivery import Cause, Disposition, Result
-from webapp.outbox import blocks, gate
+from webapp.outbox import gate, suppressions
 from webapp.outbox.sending import crowding, leases
+from webapp.transports.base import Cause, Disposition, Result
 
 RELAY_DENIED = "554 5.7.1 Relay access denied"
 FAULTS = [
@@ -39,7 +39,7 @@ def test_a_fault_of_the_account_pauses_and_fails_nothing_for_good(office, stage,
     assert cause in holds()["paused"]
     office.drain()
     assert "paused" in holds()
-    assert not blocks.find(entry["to"] for entry in office.history())
+    assert not suppressions.find(entry["to"] for entry in office.history())
     office.smtp.script_clear()
     office.drain()
     assert copies(office.smtp) == dict.fromkeys(crowd(12), 1)

@@ -1,7 +1,7 @@
 from tests.operations.reports import bounce
 from tests.support.office import BASE_URL
 from tests.support.records import notices_to
-from webapp.outbox import bounces
+from webapp.inbound import bounces
 
 REFUSAL = f"554 5.7.1 Spam: {BASE_URL}/password/7.personal-token is listed, see https://filter.example.net/help"
 KEPT = REFUSAL.replace("password/7.personal-token", "link-removed")

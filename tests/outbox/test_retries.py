@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.outbox import copies, minutes_to_retry, outcomes, statuses
 from tests.support.records import crowd, notices_to
-from webapp.outbox import blocks
+from webapp.outbox import suppressions
 
 
 def waits_until_final(office):
@@ -55,7 +55,7 @@ def test_a_permanent_refusal_is_final_and_only_an_unknown_mailbox_suppresses(off
     office.tick()
     entry = office.only(status="failed")
     assert (outcomes(entry), entry["next_attempt_at"]) == (["failed"], None)
-    assert bool(blocks.find([f"{name}@example.org"])) == suppressed
+    assert bool(suppressions.find([f"{name}@example.org"])) == suppressed
     assert copies(office.smtp) == {"zoe": 1}
 
 

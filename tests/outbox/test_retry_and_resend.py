@@ -4,9 +4,9 @@ from tests.support.outbox import act, at_once, copies, outcomes
 from tests.support.records import edit, notices_to
 from webapp import clock
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.outbox.actions import cancel_many, resend, retry
-from webapp.outbox.wording import TemplateVersion
+from webapp.outbox.templates import TemplateVersion
 
 
 def attempted(office, name):
@@ -34,9 +34,9 @@ def test_retry_of_a_final_failure_makes_one_attempt(office):
 def test_sent_mail_cannot_be_retried_nor_pending_mail_resent(office):
     office.apply(*notices_to("zoe", "tempfail"))
     office.tick()
-    with pytest.raises(Refused, match="Only failed mail"):
+    with pytest.raises(UserError, match="Only failed mail"):
         act(retry, office.only(status="sent")["id"])
-    with pytest.raises(Refused, match="still pending"):
+    with pytest.raises(UserError, match="still pending"):
         act(resend, office.only(status="failed")["id"])
 
 

@@ -1,9 +1,9 @@
 from tests.support.outbox import SEVEN_DAYS_BEFORE, act, copies, outcomes
 from tests.support.records import booking, edit, notice, notices_to
 from webapp.db import db
-from webapp.outbox import blocks
+from webapp.outbox import suppressions
 from webapp.outbox.actions import retry
-from webapp.outbox.blocks import Scope
+from webapp.outbox.suppressions import Scope
 from webapp.people import opting
 from webapp.people.models import Person
 
@@ -21,7 +21,7 @@ def test_a_suppressed_address_is_skipped_until_an_admin_undoes_it(office):
     skipped = office.only(status="skipped")
     assert "550 5.1.1 No such user" in skipped["reason"]
     assert skipped["attempts"] == []
-    blocks.lift(blocks.address_key("Zoe@Example.org"), Scope.SUPPRESSED)
+    suppressions.lift(suppressions.address_key("Zoe@Example.org"), Scope.SUPPRESSED)
     office.apply(notice(ref="third"))
     assert office.tick().sent == 1
 

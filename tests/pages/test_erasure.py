@@ -15,9 +15,9 @@ from webapp.cases.models import Case
 from webapp.db import Base, db
 from webapp.imports import uploads
 from webapp.imports.options import Options
-from webapp.mail.reading import read_message
+from webapp.mail.mime.reading import read_message
 from webapp.notices import trial
-from webapp.outbox import actions, blocks, catalogue, drafts
+from webapp.outbox import actions, catalogue, drafts, suppressions
 from webapp.outbox.sending import courier
 from webapp.people import opting
 from webapp.people.models import Person
@@ -65,7 +65,7 @@ def busy_life(office, monkeypatch):
     uploads.store(
         add_user(), "list.csv", b"name,email\nZoe Quillfeather,zq.private@example.org\n", Options(kind="people")
     )
-    blocks.block(ZOE["email"], blocks.Scope.SUPPRESSED, "550 <zq.private@example.org> is unknown")
+    suppressions.block(ZOE["email"], suppressions.Scope.SUPPRESSED, "550 <zq.private@example.org> is unknown")
     audit.record("Ines", "history exported", "to=zq.private@example.org, and not xzq@example.org")
     db.session.commit()
 
@@ -135,7 +135,7 @@ def test_a_contact_whose_address_they_had_by_mistake_is_left_alone(office, sign_
     before = office.history()
     erase(office, sign_in())
     assert (office.history(), office.get(Case, "permit").contact_email) == (before, "carl@example.org")
-    assert not blocks.find(["carl@example.org"])
+    assert not suppressions.find(["carl@example.org"])
 
 
 def test_an_earlier_address_goes_though_it_is_their_own_cases_contact(office, sign_in):
@@ -144,7 +144,7 @@ def test_an_earlier_address_goes_though_it_is_their_own_cases_contact(office, si
     office.apply(item("message"))
     office.drain()
     office.apply(ZOE | {"email": earlier}, case(contact_email=earlier), ZOE, notify=False)
-    assert blocks.find([earlier])
+    assert suppressions.find([earlier])
     erase(office, sign_in())
     assert places() == set()
 

@@ -6,7 +6,8 @@ from tests.support.outbox import SEVEN_DAYS_BEFORE
 from tests.support.records import booking, crowd, edit, event, person, registration
 from webapp.db import db
 from webapp.events.models import Event, Registration
-from webapp.outbox import actions, blocks, bounces
+from webapp.inbound import bounces
+from webapp.outbox import actions, suppressions
 from webapp.people.models import Person
 
 
@@ -135,7 +136,7 @@ def test_registrations_are_paged_and_searched(office, sign_in):
 
 def test_a_registrant_who_has_opted_out_is_marked(office, sign_in):
     office.apply(*booking(), person("omar"), registration("omar"))
-    blocks.block("zoe@example.org", blocks.Scope.OPT_OUT, "asked")
+    suppressions.block("zoe@example.org", suppressions.Scope.OPT_OUT, "asked")
     db.session.commit()
     rows = sign_in().visit(url(office)).soup.select("#registrations ~ table")[0].select("tbody tr")
     assert [len(row.select(".badge")) for row in rows] == [1, 2]

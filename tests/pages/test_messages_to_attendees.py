@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.outbox import copies, statuses
 from tests.support.records import booking, crowd, edit, person, registration
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Event
 from webapp.outbox.sending import courier
 from webapp.records import event_messages
@@ -126,12 +126,12 @@ def test_a_file_that_is_too_large_is_refused_and_the_text_kept(office, sign_in, 
 )
 def test_wrong_records_are_refused(office, url, monkeypatch, fields, problem):
     monkeypatch.setattr(event_messages, "MOST_BYTES_IN_ALL", 2000)
-    with pytest.raises(Refused, match=problem):
+    with pytest.raises(UserError, match=problem):
         office.apply(message(**fields))
     assert office.history() == []
 
 
 def test_what_has_gone_out_cannot_be_rewritten(office, url):
     assert office.apply(message(), message()).unchanged == 1
-    with pytest.raises(Refused, match="can only be withdrawn"):
+    with pytest.raises(UserError, match="can only be withdrawn"):
         office.apply(message(text="Use the south gate."))

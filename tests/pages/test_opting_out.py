@@ -6,7 +6,7 @@ from tests.support.cases import case
 from tests.support.outbox import SEVEN_DAYS_BEFORE, act
 from tests.support.records import booking, edit, person, registration, user
 from webapp.db import db
-from webapp.outbox import actions, blocks
+from webapp.outbox import actions, suppressions
 from webapp.people import opting
 from webapp.people.models import Person
 from webapp.web.preferences.words import WORDS
@@ -26,7 +26,7 @@ def link(office):
 
 
 def is_opted_out():
-    return bool(blocks.find(["zoe@example.org"]))
+    return bool(suppressions.find(["zoe@example.org"]))
 
 
 def test_following_the_link_changes_nothing(visitor, link):
@@ -75,7 +75,7 @@ def test_a_link_holds_for_one_person_at_one_address(office, visitor, link):
         assert visitor.post(wrong, data=ONE_CLICK).status_code == 404
     office.apply(edit("person", "zoe", email="new@example.org"))
     assert "n’est plus valable" in visitor.get(link, headers={"Accept-Language": "fr-CH"}).visible_text
-    assert not blocks.find(["zoe@example.org", "max@example.org"])
+    assert not suppressions.find(["zoe@example.org", "max@example.org"])
 
 
 def test_staff_record_an_opt_out_and_undo_it(office, sign_in, link):
@@ -91,7 +91,7 @@ def test_every_language_has_every_phrase():
 
 
 def has_opted_out(office, ref):
-    return blocks.Scope.OPT_OUT in opting.blocks_on(office.get(Person, ref))
+    return suppressions.Scope.OPT_OUT in opting.blocks_on(office.get(Person, ref))
 
 
 def choose(office, ref, opted_out):

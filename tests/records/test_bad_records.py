@@ -7,7 +7,7 @@ import pytest
 from tests.support.records import booking, edit, event, notice, person, registration, user
 from webapp import records
 from webapp.accounts.permissions import COMMAND_LINE
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.records import json_lines
 from webapp.records.base import TYPES
 from webapp.settings import Settings
@@ -66,7 +66,7 @@ WRONG = [
 def test_each_mistake_names_its_line_and_field_and_nothing_is_applied(office):
     good = [json.dumps(record) for record in (settings(all_day_time="00:00"), *booking())]
     for record, message in WRONG:
-        with pytest.raises(Refused, match=f"^line 6: {message}"):
+        with pytest.raises(UserError, match=f"^line 6: {message}"):
             apply_text("\n".join([*good, "", json.dumps(record)]))
     assert office.apply(*booking()).new == 3
 
@@ -77,13 +77,13 @@ def test_each_mistake_names_its_line_and_field_and_nothing_is_applied(office):
     ids=lambda line: ascii(line[:12]),
 )
 def test_a_line_that_is_no_record_is_named(office, line):
-    with pytest.raises(Refused, match=r"^line 2: (is not JSON|a record must be a JSON object)"):
+    with pytest.raises(UserError, match=r"^line 2: (is not JSON|a record must be a JSON object)"):
         apply_text(f"{json.dumps(person())}\n{line}\n")
 
 
 def test_a_line_past_the_limit_is_refused(office, monkeypatch):
     monkeypatch.setattr(json_lines, "LONGEST_LINE", 50)
-    with pytest.raises(Refused, match=r"^line 1: is longer than 50 characters"):
+    with pytest.raises(UserError, match=r"^line 1: is longer than 50 characters"):
         apply_text(json.dumps(person()))
 
 

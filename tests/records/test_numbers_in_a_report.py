@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.records import booking, edit, event, notice, person, registration
 from webapp.db import db
-from webapp.outbox import actions, blocks
+from webapp.outbox import actions, suppressions
 from webapp.records import event_messages, fan_out
 
 PEOPLE = [person("zoe"), person("left", active=False), person("offline", email=None)]
@@ -31,8 +31,8 @@ def test_mail_that_a_suppression_or_opt_out_stops_is_not_counted(office, monkeyp
         monkeypatch.setattr(module, "MOST_IN_A_PAGE", most_in_a_page)
     names = ("zoe", "bounced", "quiet")
     office.apply(*map(person, names), event(), *map(registration, names), notify=False)
-    blocks.block("Bounced@example.org", blocks.Scope.SUPPRESSED, "550")
-    blocks.block("quiet@example.org", blocks.Scope.OPT_OUT, "asked")
+    suppressions.block("Bounced@example.org", suppressions.Scope.SUPPRESSED, "550")
+    suppressions.block("quiet@example.org", suppressions.Scope.OPT_OUT, "asked")
     db.session.commit()
     assert office.apply(record, in_page=True).mails == office.tick().sent == going
 

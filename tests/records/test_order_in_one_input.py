@@ -6,7 +6,7 @@ from tests.support.records import booking, crowd, edit, event, notice, person, r
 from tests.support.reminders import outcomes, planned, run
 from webapp import records
 from webapp.accounts.permissions import COMMAND_LINE
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 HALL = edit("venue", "hall", name="Town hall")
 
@@ -53,7 +53,7 @@ def test_a_booking_after_a_move_hears_only_of_the_booking(chunked):
 
 def test_references_reach_across_a_long_input_and_a_late_error_undoes_it_all(office):
     long = [person(), event(), *map(person, crowd(1000)), registration(), registration("guest999")]
-    with pytest.raises(Refused, match="record 1005: event: there is no event with the ref 'other'"):
+    with pytest.raises(UserError, match="record 1005: event: there is no event with the ref 'other'"):
         office.apply({"type": "settings", "timezone": "Asia/Tokyo"}, *long[:-1], registration(event="other"))
     assert office.history() == []
     assert office.apply(*long).new == 1004
@@ -61,7 +61,7 @@ def test_references_reach_across_a_long_input_and_a_late_error_undoes_it_all(off
 
 
 def test_a_record_cannot_refer_to_a_later_one(chunked):
-    with pytest.raises(Refused, match="record 2: person: there is no person"):
+    with pytest.raises(UserError, match="record 2: person: there is no person"):
         chunked.apply(event(), registration(), person())
 
 

@@ -3,7 +3,7 @@ import pytest
 from tests.support.records import booking, edit, event, notice, person, registration, user
 from webapp.accounts.models import User
 from webapp.accounts.permissions import PERMISSIONS, Actor
-from webapp.errors import Forbidden, Refused
+from webapp.errors import Forbidden, UserError
 
 
 @pytest.mark.parametrize(
@@ -36,9 +36,9 @@ def test_one_forbidden_record_refuses_the_whole_input(office):
 @pytest.mark.parametrize("removal", [{"active": False}, {"role": "staff"}])
 def test_the_last_active_admin_stays(office, removal):
     office.apply(user(role="admin"), user("omar", role="admin", active=False))
-    with pytest.raises(Refused, match=f"{min(removal)}: this is the last active admin"):
+    with pytest.raises(UserError, match=f"{min(removal)}: this is the last active admin"):
         office.apply(edit("user", "ines", **removal))
-    with pytest.raises(Refused, match=r"record 3: .*last active admin"):
+    with pytest.raises(UserError, match=r"record 3: .*last active admin"):
         office.apply(
             edit("user", "omar", active=True), edit("user", "ines", **removal), edit("user", "omar", **removal)
         )
@@ -46,7 +46,7 @@ def test_the_last_active_admin_stays(office, removal):
 
 
 def test_two_users_cannot_share_an_address(office):
-    with pytest.raises(Refused, match=r"record 2: email: ines@example.org already belongs to a user \(ref 'ines'\)"):
+    with pytest.raises(UserError, match=r"record 2: email: ines@example.org already belongs to a user \(ref 'ines'\)"):
         office.apply(user(), user("omar", email="INES@example.org"))
 
 

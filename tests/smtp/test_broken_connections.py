@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.feed import ListFeed, envelope, send
 from tests.support.smtp import HANG_UP, SILENCE, SmtpServer
-from webapp.mail.connection import Connection
-from webapp.mail.delivery import Cause, ConnectFailed, Disposition
-from webapp.mail.server import MailServer, Timeouts
-from webapp.mail.transfer import send_all
+from webapp.transports.base import Cause, ConnectFailed, Disposition
+from webapp.transports.smtp.connection import Connection
+from webapp.transports.smtp.server import MailServer, Timeouts
+from webapp.transports.smtp.transfer import send_all
 
 BUSY = "421 4.7.0 Closing"
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tests.support.feed import envelope, send
 from tests.support.secure_smtp import Handler, aiosmtpd
 from tests.support.smtp import SmtpServer
-from webapp.mail.delivery import Cause
+from webapp.transports.base import Cause
 
 UTF8_BODY = "Subject: Hi\r\n\r\nGrüße\r\n".encode()
 UTF8_HEADER = "Reply-To: zoë@example.org\r\n\r\nHi\r\n".encode()

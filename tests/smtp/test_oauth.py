@@ -10,9 +10,9 @@ import time_machine
 
 from tests.support.secure_smtp import Handler, aiosmtpd
 from webapp import clock
-from webapp.mail.connection import Connection
-from webapp.mail.delivery import Cause, ConnectFailed
-from webapp.mail.server import MailServer
+from webapp.transports.base import Cause, ConnectFailed
+from webapp.transports.smtp.connection import Connection
+from webapp.transports.smtp.server import MailServer
 
 GOOGLE = "oauth=google&client_id=app&client_secret=s3+cret&refresh_token=1//first"
 MICROSOFT_APP = "oauth=microsoft&tenant=example.org&client_id=app&client_secret=s3+cret"

@@ -2,9 +2,9 @@ import pytest
 
 from tests.support.feed import ListFeed, envelope, send
 from tests.support.smtp import SmtpServer
-from webapp.mail.connection import Connection
-from webapp.mail.server import MailServer
-from webapp.mail.transfer import send_all
+from webapp.transports.smtp.connection import Connection
+from webapp.transports.smtp.server import MailServer
+from webapp.transports.smtp.transfer import send_all
 
 
 @pytest.mark.parametrize(("pipelining", "trips"), [(True, 1), (False, 4)])

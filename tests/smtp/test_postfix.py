@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.feed import envelope, send
 from tests.support.postfix import running_postfix
-from webapp.mail.delivery import Cause, Disposition
-from webapp.mail.reports import Kind, read_report
+from webapp.inbound.reports import Kind, read_report
+from webapp.transports.base import Cause, Disposition
 
 
 @pytest.fixture(scope="module")

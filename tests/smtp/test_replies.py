@@ -1,7 +1,7 @@
 import pytest
 
-from webapp.mail.replies import Stage, judge_refusal
-from webapp.mail.wire import Reply
+from webapp.transports.smtp.replies import Stage, judge_refusal
+from webapp.transports.smtp.wire import Reply
 
 TABLE = r"""
 RCPT PERMANENT UNKNOWN_MAILBOX   550 5.1.1 <a@example.org>: Recipient address rejected: User unknown in relay table

@@ -4,9 +4,9 @@ from random import Random
 
 import pytest
 
-from webapp.errors import Refused
-from webapp.mail.delivery import Cause
-from webapp.mail.reports import Kind, Recipient, read_report
+from webapp.errors import UserError
+from webapp.inbound.reports import Kind, Recipient, read_report
+from webapp.transports.base import Cause
 
 RETURNED = "message/rfc822\n\nTo: Ann <ann@example.org>\nMessage-ID:\n <1@example.org>\n\nHello."
 
@@ -102,7 +102,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("cause", REFUSED)
 def test_refusals_name_their_cause(cause):
-    with pytest.raises(Refused, match=cause):
+    with pytest.raises(UserError, match=cause):
         read_report(REFUSED[cause])
 
 
@@ -114,7 +114,7 @@ def test_a_damaged_report_is_refused_or_gives_text_that_can_be_stored():
         for _ in range(3):
             at = random.randrange(len(data))
             data[at : at + random.randrange(3)] = random.choice(pieces)
-        with suppress(Refused):
+        with suppress(UserError):
             report = read_report(bytes(data))
             texts = [text for each in report.recipients for text in (each.address, each.diagnostic)]
             assert b"\0" not in "".join([report.message_id or "", *texts]).encode()

@@ -2,8 +2,8 @@ import traceback
 
 import pytest
 
-from webapp.errors import Refused
-from webapp.mail.server import MailServer, Timeouts, Tls
+from webapp.errors import UserError
+from webapp.transports.smtp.server import MailServer, Timeouts, Tls
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,6 @@ def test_timeouts():
     ],
 )
 def test_a_refusal_names_its_cause_and_no_secret(url, cause):
-    with pytest.raises(Refused, match=cause) as refusal:
+    with pytest.raises(UserError, match=cause) as refusal:
         MailServer.parse(url)
     assert "hunter2" not in "".join(traceback.format_exception(refusal.value))

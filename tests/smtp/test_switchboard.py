@@ -9,7 +9,7 @@ from tests.support.feed import ListFeed, envelope
 from tests.support.secure_smtp import Handler, aiosmtpd
 from tests.support.services import wait_until
 from tests.support.smtp import SmtpServer
-from webapp.mail.switchboard import Switchboard
+from webapp.transports.smtp.switchboard import Switchboard
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import trustme
 from tests.support.feed import ListFeed, envelope, send
 from tests.support.secure_smtp import Handler, aiosmtpd
 from tests.support.smtp import SmtpServer
-from webapp.mail.connection import Connection
-from webapp.mail.delivery import Cause, ConnectFailed, Disposition
-from webapp.mail.server import MailServer
-from webapp.mail.transfer import send_all
+from webapp.transports.base import Cause, ConnectFailed, Disposition
+from webapp.transports.smtp.connection import Connection
+from webapp.transports.smtp.server import MailServer
+from webapp.transports.smtp.transfer import send_all
 
 CA = trustme.CA()
 CERTIFICATE = CA.issue_cert("127.0.0.1")

@@ -2,10 +2,10 @@
 
 from collections import deque
 
-from webapp.mail.connection import Connection
-from webapp.mail.delivery import Envelope
-from webapp.mail.server import MailServer
-from webapp.mail.transfer import send_all
+from webapp.transports.base import Envelope
+from webapp.transports.smtp.connection import Connection
+from webapp.transports.smtp.server import MailServer
+from webapp.transports.smtp.transfer import send_all
 
 
 def envelope(to="ann", data=b"Subject: Hello\r\n\r\nHello.\r\n", sender="office@example.org"):

@@ -13,9 +13,9 @@ from webapp import clock, records
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.config import Config
 from webapp.db import Base, db, schema
+from webapp.history import export
 from webapp.jobs import queues, tick
 from webapp.jobs.worker import Worker
-from webapp.outbox import export
 from webapp.outbox.models import Notification
 from webapp.web import create_app
 

@@ -7,8 +7,8 @@ from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cases.models import Case
 from webapp.db import db
 from webapp.events.models import Event
-from webapp.evidence import why_case, why_event
-from webapp.evidence.why_answer import Asking
+from webapp.explain import why_case, why_event
+from webapp.explain.answer import Asking
 from webapp.jobs.models import Heartbeat
 from webapp.people.models import Person
 

@@ -10,7 +10,7 @@ from tests.support.records import crowd, notices_to
 from tests.support.services import wait_until
 from webapp import clock, settings
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.jobs import queues, run_log, schedule
 from webapp.jobs.models import Task, the_task
 from webapp.jobs.runs import Part
@@ -53,7 +53,7 @@ def test_saving_settings_follows_the_profile_and_leaves_the_interval_alone(offic
 
 @pytest.mark.parametrize("minutes", [0, 1441])
 def test_an_interval_out_of_range_is_refused(office, minutes):
-    with pytest.raises(Refused, match="from 1 to 1440"):
+    with pytest.raises(UserError, match="from 1 to 1440"):
         schedule.set_interval(minutes, "Ines")
 
 

@@ -7,7 +7,7 @@ from webapp.accounts.permissions import COMMAND_LINE
 from webapp.editor.template_preview import preview
 from webapp.editor.template_samples import sample_values
 from webapp.editor.template_slots import slots
-from webapp.mail.defaults import LANGUAGES, default_source
+from webapp.mail.templates.defaults import LANGUAGES, default_source
 
 
 @sqlite_only

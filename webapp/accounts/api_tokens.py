@@ -14,7 +14,7 @@ from webapp.accounts.models import Role
 from webapp.accounts.permissions import Actor
 from webapp.db import Base, db
 from webapp.db.waiting import not_waiting
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 _USE_NOTED_EVERY = timedelta(minutes=5)
 
@@ -64,9 +64,9 @@ def named(id_or_name: str) -> ApiToken:
     tokens = every_token()
     found = [one for one in tokens if str(one.id) == id_or_name] or [one for one in tokens if one.name == id_or_name]
     if not found:
-        raise Refused(f"no token has the id or name {id_or_name!r}")
+        raise UserError(f"no token has the id or name {id_or_name!r}")
     if len(found) > 1:
-        raise Refused(f"several tokens have this name; give one of the ids {', '.join(str(one.id) for one in found)}")
+        raise UserError(f"several tokens have this name; give one of the ids {', '.join(str(one.id) for one in found)}")
     return found[0]
 
 

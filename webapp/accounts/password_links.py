@@ -13,7 +13,7 @@ from webapp.accounts import tokens
 from webapp.accounts.models import User
 from webapp.db import db
 from webapp.outbox.drafts import Draft
-from webapp.outbox.kinds import Check, Kind, Letter, Mail, PersonalLink, Stop, declare
+from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, PersonalLink, Stop, declare
 from webapp.settings import Site
 
 INVITATION_HOURS, RESET_HOURS = 72, 2
@@ -47,12 +47,12 @@ def _mark(user: User) -> str:
     return hashlib.sha256(_state(user).encode()).hexdigest()[:12]
 
 
-def _review(mails: Sequence[Mail], _site: Site) -> Check:
+def _review(mails: Sequence[NotificationRow], _site: Site) -> Check:
     users = db.session.scalars(select(User).where(User.id.in_({mail.payload["user"] for mail in mails})))
     return partial(_check, {user.id: user for user in users})
 
 
-def _check(users: dict[int, User], mail: Mail) -> Letter | Stop:
+def _check(users: dict[int, User], mail: NotificationRow) -> Content | Stop:
     user = users.get(mail.payload["user"])
     if not (user and user.active):
         return Stop("The user is no longer active.")
@@ -61,7 +61,7 @@ def _check(users: dict[int, User], mail: Mail) -> Letter | Stop:
     if mail.kind == RESET.name and clock.now() - mail.created_at > timedelta(days=1):
         return Stop("The reset was asked for more than a day ago.")
     link = PersonalLink("/password/", tokens.issue(str(user.id), _state(user)))
-    return Letter(user.name, user.email, {"valid_hours": _valid_hours(user)}, user.language, links={"link": link})
+    return Content(user.name, user.email, {"valid_hours": _valid_hours(user)}, user.language, links={"link": link})
 
 
 INVITATION = declare(Kind("user.invitation", "Invitation", _review, {None: _VARIABLES}))

@@ -9,7 +9,7 @@ from webapp import audit, fields
 from webapp.accounts.models import Role
 from webapp.accounts.permissions import ADMIN, PERMISSIONS
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 
 def every_role() -> list[Role]:
@@ -20,7 +20,7 @@ def save(role: Role | None, name: str, permissions: Collection[str], by: str) ->
     _spare_admin(role)
     name = fields.checked("name", fields.Title, name)
     if any(other is not role and other.name.lower() == name.lower() for other in every_role()):
-        raise Refused(f"there is already a role named {name!r}", field="name")
+        raise UserError(f"there is already a role named {name!r}", field="name")
     before = role and _described(role)
     db.session.add(role := role or Role())
     role.name, role.permissions = name, [known for known in PERMISSIONS if known in permissions]
@@ -37,12 +37,12 @@ def remove(role: Role, by: str) -> None:
     try:
         db.session.flush()
     except IntegrityError:
-        raise Refused("This role is in use by a user or an API token, so it cannot be deleted.") from None
+        raise UserError("This role is in use by a user or an API token, so it cannot be deleted.") from None
 
 
 def _spare_admin(role: Role | None) -> None:
     if role and role.name == ADMIN:
-        raise Refused("The admin role always has every permission. It cannot be changed or deleted.")
+        raise UserError("The admin role always has every permission. It cannot be changed or deleted.")
 
 
 def _described(role: Role) -> str:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from webapp import clock
 from webapp.db import Base, db
 from webapp.db.bulk import upsert
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.words import plural
 
 
@@ -23,7 +23,7 @@ class RateCount(Base):
     used: Mapped[int]
 
 
-class TooMany(Refused):
+class TooMany(UserError):
     def __init__(self, wait: timedelta) -> None:
         self.seconds = max(1, math.ceil(wait.total_seconds()))
         minutes = math.ceil(self.seconds / 60)

@@ -15,9 +15,9 @@ from webapp.api.intake import Query
 from webapp.api.operations import BYTES, JSON, Operation, as_json
 from webapp.api.shapes import Applied, Noted, Problem
 from webapp.db import waiting
-from webapp.errors import Forbidden, Refused
-from webapp.mail.report_parts import LARGEST_REPORT
-from webapp.outbox import bounces
+from webapp.errors import Forbidden, UserError
+from webapp.inbound import bounces
+from webapp.inbound.parts import LARGEST_REPORT
 from webapp.records.base import TYPES
 
 MOST_BYTES = 32 * 2**20  # Room for a document of 20 MB in base64, with line breaks.
@@ -79,9 +79,9 @@ def _listed(body: bytes) -> list[object]:
             if "recursion limit" in str(error)
             else f"is not JSON{fields.place_in_json(error)}"
         )
-        raise Refused(f"the body {problem}") from None
+        raise UserError(f"the body {problem}") from None
     if not isinstance(data, list):
-        raise Refused("the body must be a JSON list of records; put a single one in [ ] too")
+        raise UserError("the body must be a JSON list of records; put a single one in [ ] too")
     if len(data) > MOST_RECORDS:
         abort(413, f"a call may hold at most {MOST_RECORDS:,} records, and this has {len(data):,}")
     return data

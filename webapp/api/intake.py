@@ -6,7 +6,7 @@ from flask import abort, request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from webapp import fields
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 LARGEST_ID = 2**63 - 1
 Ref = Annotated[str, Field(min_length=1, max_length=500, pattern=r"^[^\x00]+$")]
@@ -22,7 +22,7 @@ class Query(BaseModel):
     def read(cls) -> Self:
         for name, values in request.args.lists():
             if len(values) > 1:
-                raise Refused("is given more than once", field=name[:80])
+                raise UserError("is given more than once", field=name[:80])
         try:
             return cls.model_validate(request.args.to_dict())
         except ValidationError as error:
@@ -32,12 +32,12 @@ class Query(BaseModel):
 def no_body() -> None:
     """A parameter in the body must not be passed over: `attempts_seen` there would guard nothing."""
     if request.stream.read(16).strip() not in (b"", b"{}", b"null"):  # Some clients send these for nothing.
-        raise Refused("this call takes no body; give its parameters in the query string")
+        raise UserError("this call takes no body; give its parameters in the query string")
 
 
 def body(most_bytes: int) -> bytes:
     if request.mimetype == "multipart/form-data":
-        raise Refused("the body is a form upload; send the content itself, as curl's --data-binary does")
+        raise UserError("the body is a form upload; send the content itself, as curl's --data-binary does")
     # One more, as a body that states no length is cut at the limit without a word.
     request.max_content_length = most_bytes + 1
     if (request.content_length or 0) > most_bytes or len(data := request.get_data(cache=False)) > most_bytes:

@@ -11,11 +11,11 @@ from webapp.accounts.permissions import Actor
 from webapp.api.intake import LARGEST_ID, Query, Ref
 from webapp.cases.models import Case, case_key
 from webapp.db.search import by_ref
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Event, event_key
-from webapp.evidence import filters, lookup
+from webapp.history import filters, lookup
+from webapp.history.export import LISTED
 from webapp.outbox import lateness
-from webapp.outbox.export import LISTED
 from webapp.outbox.kinds import KINDS
 from webapp.outbox.verdicts import Verdict
 from webapp.people.models import Person, person_key
@@ -53,7 +53,7 @@ class Listing(Query):
 
     def _keys(self, actor: Actor) -> dict[str, str]:
         if self.event and self.case:
-            raise Refused("cannot be combined with event: no mail is about both", field="case")
+            raise UserError("cannot be combined with event: no mail is about both", field="case")
         keys = {"recipient": person_key(by_ref(Person, self.person).id)} if self.person else {}
         if self.event:
             keys["topic"] = event_key(by_ref(Event, self.event).id)

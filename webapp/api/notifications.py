@@ -14,12 +14,13 @@ from webapp.api.listing import Listing
 from webapp.api.operations import MAIL, Operation
 from webapp.api.shapes import Acted, NotificationWithResends, Page
 from webapp.db import db
-from webapp.errors import Refused
-from webapp.evidence import stored, visibility, why_mail
-from webapp.evidence.why_answer import Answer, Asking
+from webapp.errors import UserError
+from webapp.explain import why_mail
+from webapp.explain.answer import Answer, Asking
+from webapp.history import stored, visibility
+from webapp.history.export import LISTED, WITH_EVIDENCE
 from webapp.jobs import queues
 from webapp.outbox import actions
-from webapp.outbox.export import LISTED, WITH_EVIDENCE
 from webapp.outbox.models import Notification
 
 _ONE = "/notifications/<bigint:id>"
@@ -102,7 +103,7 @@ def resend(actor: Actor, seen: ResendsSeen, id: int) -> Acted:
         actions.lock(mail)
         earlier = actions.resends_of(mail)
         if seen.resends_seen > len(earlier):  # Each repeat of such a call would send another.
-            raise Refused(f"resends_seen is {seen.resends_seen}, but the number of resends is {len(earlier)}.")
+            raise UserError(f"resends_seen is {seen.resends_seen}, but the number of resends is {len(earlier)}.")
         again, is_new = actions.resend(mail, actor.name, seen.resends_seen)
     queues.dispatch([again.id] if is_new else [])
     return _acted(again, is_new)
@@ -140,7 +141,7 @@ def _readable(actor: Actor, id: int) -> Notification:
 def _committed() -> Iterator[None]:
     try:
         yield
-    except Refused as refusal:
+    except UserError as refusal:
         abort(409, refusal.message)
     db.session.commit()
 

@@ -11,7 +11,7 @@ from webapp.api.callers import caller
 from webapp.api.intake import Query, no_body
 from webapp.api.shapes import Problem
 from webapp.db import db
-from webapp.errors import Forbidden, Refused, Unknown
+from webapp.errors import Forbidden, Unknown, UserError
 
 View = TypeVar("View", bound=Callable[..., Any])
 JSON, MAIL, BYTES = "application/json", "message/rfc822", "application/octet-stream"
@@ -50,7 +50,7 @@ def as_json(value: object, status: int = 200) -> Response:
     return Response(to_json(value) + b"\n", status, mimetype=JSON)
 
 
-@blueprint.errorhandler(Refused)
-def _refused(refusal: Refused) -> Response:
+@blueprint.errorhandler(UserError)
+def _refused(refusal: UserError) -> Response:
     db.session.rollback()
     return as_json(Problem.of(refusal), {Forbidden: 403, Unknown: 404}.get(type(refusal), 400))

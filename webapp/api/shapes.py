@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.outbox.models import DeliveryType, Outcome, Status
 from webapp.outbox.verdicts import Verdict
 
@@ -24,7 +24,7 @@ class Problem(Shape):
     """From a preview: every mistake, up to 100."""
 
     @classmethod
-    def of(cls, refusal: Refused) -> Self:
+    def of(cls, refusal: UserError) -> Self:
         position = (refusal.where or "").removeprefix("record ")
         return cls(error=str(refusal), record=int(position) if position.isdecimal() else None, field=refusal.field)
 

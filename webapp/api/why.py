@@ -8,8 +8,8 @@ from webapp.api.operations import Operation
 from webapp.cases.models import Case
 from webapp.db.search import by_ref
 from webapp.events.models import Event
-from webapp.evidence import why_case, why_event
-from webapp.evidence.why_answer import Answer, Asking
+from webapp.explain import why_case, why_event
+from webapp.explain.answer import Answer, Asking
 from webapp.people.models import Person
 
 _UNKNOWN = {404: "A ref names nothing."}

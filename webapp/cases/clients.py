@@ -9,7 +9,7 @@ from webapp.cases.recipients import client_of, same_address
 from webapp.cases.validity import NO_LONGER
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.outbox import blocks, drafts
+from webapp.outbox import drafts, suppressions
 from webapp.outbox.models import Notification
 from webapp.outbox.verdicts import RECEIVED, Verdict
 from webapp.people.models import Person
@@ -61,7 +61,7 @@ def _found_no_mailbox(case: Case) -> list[int]:
     """The entries that were mailed to the contact, if the mailbox is unknown and took none, so nobody saw them."""
     theirs = (_N.topic == case_key(case.id), _N.recipient == client_of(case).key, _N.to_address == case.contact_email)
     mails = db.session.execute(select(_N.payload, _N.own_verdict).where(*theirs)).all()
-    blocked = blocks.find([address := case.contact_email or ""]).get(address, [])
+    blocked = suppressions.find([address := case.contact_email or ""]).get(address, [])
     is_wrong = any(entry.unknown_mailbox for entry in blocked)
     was_reached = any(mail.own_verdict in (*RECEIVED, Verdict.UNCONFIRMED) for mail in mails)
     return [mail.payload["entry"] for mail in mails] if is_wrong and not was_reached else []

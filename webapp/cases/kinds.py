@@ -6,15 +6,15 @@ from typing import Any
 
 from sqlalchemy import select
 
-from webapp.cases import digest, letters, rules
+from webapp.cases import digest, mail_content, rules
 from webapp.cases.models import DigestLine, Side
 from webapp.cases.recipients import Recipient
 from webapp.cases.stories import Story
 from webapp.cases.validity import Review
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.outbox.kinds import Check, Kind, Letter, Mail, RetryRule, Stop, declare
-from webapp.outbox.wording import language_for
+from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, RetryRule, Stop, declare
+from webapp.outbox.templates import language_for
 from webapp.settings import Settings, Site
 
 _EXCERPT = 1000
@@ -30,24 +30,24 @@ def policy(settings: Settings) -> RetryRule:
     return RetryRule(settings.case_attempts, waits, batch, batch_limits_first_attempts=False)
 
 
-def _review(mails: Sequence[Mail], site: Site) -> Check:
+def _review(mails: Sequence[NotificationRow], site: Site) -> Check:
     review = Review((mail.payload["entry"] for mail in mails), site)
 
-    def check(mail: Mail) -> Letter | Stop:
+    def check(mail: NotificationRow) -> Content | Stop:
         found = review.judge(mail.payload["entry"], mail)
-        return found if isinstance(found, Stop) else letters.letter(*found, site, review.now)
+        return found if isinstance(found, Stop) else mail_content.content(*found, site, review.now)
 
     return check
 
 
-def _review_digests(mails: Sequence[Mail], site: Site) -> Check:
+def _review_digests(mails: Sequence[NotificationRow], site: Site) -> Check:
     query = select(DigestLine).where(among(DigestLine.digest_id, {mail.payload["digest"] for mail in mails}))
     lines = defaultdict(list)
     for line in db.session.scalars(query.where(~DigestLine.left_out).order_by(DigestLine.entry_id)):
         lines[line.digest_id].append(line)
     review = Review((line.entry_id for some in lines.values() for line in some), site)
 
-    def check(mail: Mail) -> Letter | Stop:
+    def check(mail: NotificationRow) -> Content | Stop:
         found = {line.notification_id: review.judge(line.entry_id, mail) for line in lines[mail.payload["digest"]]}
         # Only a worker's own check is evidence: a look at a digest that has gone must not rewrite what it carried.
         if mail.claim and not mail.resend_of_id:
@@ -59,22 +59,22 @@ def _review_digests(mails: Sequence[Mail], site: Site) -> Check:
     return check
 
 
-def _digest_letter(told: Sequence[Story], to: Recipient, site: Site) -> Letter:
+def _digest_letter(told: Sequence[Story], to: Recipient, site: Site) -> Content:
     cases: dict[int, dict[str, Any]] = {}
     for story in told:
-        values = letters.values(story, to, site)
+        values = mail_content.values(story, to, site)
         head = {name: values[name] for name in ("title", "number", "status", "client", "due", "link")}
         text = values.get("text", "")
         line = {name: values.get(name) for name in ("when", "by", "new_status")}
         line["event"] = story.entry.kind.removeprefix("case.")
-        line["changes"] = letters.changes(story.entry, language_for(to.language, site))
+        line["changes"] = mail_content.changes(story.entry, language_for(to.language, site))
         line["text"] = text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…"
         cases.setdefault(story.case.id, {**head, "entries": []})["entries"].append(line)
-    return Letter(to.name, to.address, {"count": len(told), "cases": list(cases.values())}, to.language)
+    return Content(to.name, to.address, {"count": len(told), "cases": list(cases.values())}, to.language)
 
 
 def _declare(name: str, label: str, sides: Iterable[Side]) -> None:
-    variables: dict[str | None, dict[str, str]] = {str(side): letters.variables(name, side) for side in sides}
+    variables: dict[str | None, dict[str, str]] = {str(side): mail_content.variables(name, side) for side in sides}
     with_a_link = (*rules.TABLE, rules.LINK) if name == rules.LINK else ()
     declare(Kind(name, label, _review, variables, policy, once=name in rules.REMINDERS, covered_by=with_a_link))
 

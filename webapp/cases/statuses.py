@@ -7,7 +7,7 @@ from sqlalchemy import func, select, update
 
 from webapp.cases.models import Case
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.settings import Settings
 
 
@@ -18,7 +18,7 @@ def listed(settings: Settings) -> dict[str, str]:
 def named(text: str, settings: Settings) -> str:
     known = listed(settings)
     if text.casefold() not in known:
-        raise Refused(f"there is no status {text!r}; there are {', '.join(known.values())}", field="status")
+        raise UserError(f"there is no status {text!r}; there are {', '.join(known.values())}", field="status")
     return known[text.casefold()]
 
 
@@ -32,13 +32,13 @@ def follow(old: Settings, new: Settings) -> None:
     """Bring the cases in line with a new list. Refuses one that lacks a status in use."""
     known = listed(new)
     if both := [name for name in new.case_outstanding_statuses if name.casefold() in _folded(new.case_closed_statuses)]:
-        raise Refused(f"{both[0]!r} cannot be both outstanding and closed", field="case_closed_statuses")
+        raise UserError(f"{both[0]!r} cannot be both outstanding and closed", field="case_closed_statuses")
     in_use = db.session.execute(select(Case.status, func.count()).group_by(Case.status)).all()
     for status, number in in_use:
         if status.casefold() not in known:
             field = "case_closed_statuses" if status in old.case_closed_statuses else "case_outstanding_statuses"
             cases = "1 case has" if number == 1 else f"{number:,} cases have"
-            raise Refused(f"{status!r} cannot be removed, as {cases} it", field=field)
+            raise UserError(f"{status!r} cannot be removed, as {cases} it", field=field)
     for status, _ in in_use:
         name = known[status.casefold()]
         outstanding = name in new.case_outstanding_statuses

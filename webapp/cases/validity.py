@@ -9,10 +9,10 @@ from webapp.cases.models import Case, CaseTask, Side
 from webapp.cases.recipients import Deciding, Recipient, same_address, side_of
 from webapp.cases.rules import Untold
 from webapp.cases.stories import Story
-from webapp.mail.delivery import Cause
-from webapp.outbox.blocks import Scope
-from webapp.outbox.kinds import Mail, Stop
+from webapp.outbox.kinds import NotificationRow, Stop
+from webapp.outbox.suppressions import Scope
 from webapp.settings import Site
+from webapp.transports.base import Cause
 
 GONE = Stop("The case no longer exists.", cause="case gone")
 NO_LONGER = {
@@ -23,7 +23,7 @@ _NO_MAILBOX = (Cause.UNKNOWN_MAILBOX, Scope.SUPPRESSED)
 _HIDDEN = Stop("The entry is no longer visible to the client.", cause=Untold.NOT_VISIBLE)
 
 
-def _is_for_present_contact(mail: Mail, case: Case) -> bool:
+def _is_for_present_contact(mail: NotificationRow, case: Case) -> bool:
     """A contact is known only by their address, so another one is another client, unless it corrects a wrong one."""
     found_no_mailbox = mail.tries_mailbox or mail.cause in _NO_MAILBOX
     return not mail.to_address or same_address(mail.to_address, case.contact_email) or found_no_mailbox
@@ -36,7 +36,7 @@ class Review:
         overdue = {story.case.id for story in self.stories.values() if story.entry.kind == rules.OVERDUE}
         self._reminded = reminders.latest_entries(overdue)
 
-    def judge(self, entry_id: int, mail: Mail) -> tuple[Story, Recipient] | Stop:
+    def judge(self, entry_id: int, mail: NotificationRow) -> tuple[Story, Recipient] | Stop:
         """The mail is the entry's own, or the digest that carries it."""
         recipient_key, resent = mail.recipient, bool(mail.resend_of_id)
         if not (story := self.stories.get(entry_id)):

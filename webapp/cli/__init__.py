@@ -9,7 +9,7 @@ from importlib import import_module
 import click
 from sqlalchemy.exc import DBAPIError
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 # Each command lives in the module of its name, which is imported only when it is asked for.
 COMMANDS = (
@@ -45,7 +45,7 @@ class _Commands(click.Group):
             result = super().invoke(ctx)
             click.echo(nl=False)  # Flushes here, where Click can still end quietly on a closed pipe.
             return result
-        except Refused as refusal:
+        except UserError as refusal:
             raise click.ClickException(str(refusal)) from None
         except DBAPIError as error:
             raise click.ClickException(f"the database cannot be used: {error.orig}") from None
@@ -65,7 +65,7 @@ class _ClosedInput(io.RawIOBase):
         return True
 
     def readinto(self, _buffer: object) -> int:
-        raise Refused("standard input is closed, so there is nothing to read")
+        raise UserError("standard input is closed, so there is nothing to read")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -7,10 +7,10 @@ import click
 
 from webapp.cli.context import connected
 from webapp.db import schema
-from webapp.errors import Refused
-from webapp.mail.report_parts import LARGEST_REPORT
-from webapp.mail.reports import read_report
-from webapp.outbox import bounces
+from webapp.errors import UserError
+from webapp.inbound import bounces
+from webapp.inbound.parts import LARGEST_REPORT
+from webapp.inbound.reports import read_report
 
 # From sysexits.h. A mail server returns the message on the first, and keeps it for another try on the second.
 EX_DATAERR, EX_TEMPFAIL = 65, 75
@@ -24,7 +24,7 @@ def command(file: BinaryIO, ignore_other_mail: bool) -> None:
     data = file.read(LARGEST_REPORT + 1)
     try:
         read_report(data)
-    except Refused as refusal:
+    except UserError as refusal:
         _end(str(refusal), 0 if ignore_other_mail else EX_DATAERR)
     try:
         click.echo(_accept(data).summary)
@@ -36,7 +36,7 @@ def _accept(data: bytes) -> bounces.Accepted:
     with connected():
         # A mail pipe has none of the site's environment. In a new database, every report would match nothing.
         if not schema.is_current():
-            raise Refused("the database is empty or needs upgrading; check DATABASE_URL or POSTBOOK_HOME")
+            raise UserError("the database is empty or needs upgrading; check DATABASE_URL or POSTBOOK_HOME")
         return bounces.accept(data)
 
 

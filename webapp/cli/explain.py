@@ -11,10 +11,10 @@ from webapp.cases.models import Case
 from webapp.cli.context import opened
 from webapp.db import db
 from webapp.db.search import by_ref
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Event
-from webapp.evidence import why_case, why_event, why_kept, why_mail
-from webapp.evidence.why_answer import Answer, Asking
+from webapp.explain import why_case, why_event, why_kept, why_mail
+from webapp.explain.answer import Answer, Asking
 from webapp.outbox.models import Notification
 from webapp.people.models import Person
 
@@ -50,7 +50,7 @@ def command(
             found = why_case.explain(by_ref(Case, case), asking, before)
         elif notification:
             if not (mail := db.session.get(Notification, notification)):
-                raise Refused(f"there is no notification {notification}, or it has been purged")
+                raise UserError(f"there is no notification {notification}, or it has been purged")
             found = why_mail.explain(mail, asking)
         else:
             found = why_kept.explain(asking)
@@ -63,9 +63,9 @@ def _person(text: str) -> Person:
         return by_ref(Person, text)
     found = db.session.scalars(select(Person).where(func.lower(Person.email) == func.lower(text)).limit(10)).all()
     if len(found) > 1:
-        raise Refused(f"several people have the address {text}; give a ref: {', '.join(one.ref for one in found)}")
+        raise UserError(f"several people have the address {text}; give a ref: {', '.join(one.ref for one in found)}")
     if not found:
-        raise Refused(f"there is no person with the ref or address {text!r}")
+        raise UserError(f"there is no person with the ref or address {text!r}")
     return found[0]
 
 

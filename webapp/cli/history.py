@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from webapp.cli.context import opened
-from webapp.outbox import export
+from webapp.history import export
 
 
 @click.command("history")

@@ -7,7 +7,7 @@ import click
 
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cli.context import opened
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports import limits
 from webapp.imports.kinds import KINDS
 from webapp.imports.options import IGNORE, Options
@@ -48,7 +48,7 @@ def command(file: BinaryIO, preview: bool, **chosen: Any) -> None:
             outcome = run(lambda done, total: bar.update(100 * done // max(total, 1) - bar.pos))
     _describe(outcome)
     if outcome.problems:
-        raise Refused(_refusal(outcome))
+        raise UserError(_refusal(outcome))
     if preview:
         _show_samples(outcome)
     counts = outcome.model_dump(include={"new", "changed", "unchanged", "mails", "reminders"})

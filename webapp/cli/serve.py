@@ -13,7 +13,7 @@ from webapp.accounts import first_admin
 from webapp.cli.context import log_progress, on_stop_signal
 from webapp.config import Config, serving_at
 from webapp.db import schema
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.jobs import queues
 from webapp.jobs.worker import Worker
 from webapp.operations.request_logs import shorten_paths
@@ -75,4 +75,4 @@ def _listen(app: Flask, host: str, port: int) -> BaseWSGIServer | MultiSocketSer
     try:
         return serving.create(app, host, port)
     except (OSError, ValueError) as error:
-        raise Refused(f"cannot listen on {host}:{port} ({error}); choose another with --port") from None
+        raise UserError(f"cannot listen on {host}:{port} ({error}); choose another with --port") from None

@@ -9,7 +9,7 @@ from webapp.accounts.models import User
 from webapp.accounts.passwords import set_password
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cli.context import opened
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 
 @click.group("user")
@@ -37,5 +37,5 @@ def _password(from_stdin: bool) -> str:
         try:
             return sys.stdin.buffer.readline().decode("utf-8-sig").rstrip("\r\n")
         except UnicodeError:
-            raise Refused("is not UTF-8 text", field="password") from None
+            raise UserError("is not UTF-8 text", field="password") from None
     return str(click.prompt("Password", hide_input=True, confirmation_prompt=True))

@@ -6,7 +6,7 @@ import click
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from webapp.cli.context import opened
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.evidence import bundle_check, signing
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -20,8 +20,8 @@ def command(file: Path, key_file: Path | None) -> None:
     key = signing.from_pem(key_file.read_bytes()) if key_file else _own_key()
     try:
         manifest = bundle_check.check(file, key)
-    except Refused as refusal:
-        raise Refused(f"{file.name} is NOT verified: {refusal}") from None
+    except UserError as refusal:
+        raise UserError(f"{file.name} is NOT verified: {refusal}") from None
     click.echo(f"Verified: {file.name} is exactly as it was signed.")
     facts = {
         "About": manifest.about,
@@ -37,4 +37,4 @@ def _own_key() -> Ed25519PublicKey:
     with opened():
         if key := signing.stored_key():
             return key.public_key()
-    raise Refused("this site has signed no bundle; give the public key of the one that did with --key")
+    raise UserError("this site has signed no bundle; give the public key of the one that did with --key")

@@ -4,7 +4,7 @@ from sqlalchemy import Connection, inspect, text
 
 from webapp import paths
 from webapp.db.base import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 VERSION_TABLE = "alembic_version"
 _MIGRATION_LOCK = 0x706F7374
@@ -46,7 +46,7 @@ def is_empty() -> bool:
 
 def require_known(revision: str, of: str) -> None:
     if revision not in _known():
-        raise Refused(f"the {of} was written by a newer Postbook (format {revision}); upgrade Postbook")
+        raise UserError(f"the {of} was written by a newer Postbook (format {revision}); upgrade Postbook")
 
 
 def revision_of(connection: Connection) -> str | None:

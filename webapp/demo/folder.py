@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 _MARK = "made-by-postbook-demo"
 
@@ -20,9 +20,9 @@ def claimed(home: Path) -> Iterator[Path]:
         try:
             lock.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError:
-            raise Refused(f"a demo is already running in {folder}; stop it, or set another POSTBOOK_HOME") from None
+            raise UserError(f"a demo is already running in {folder}; stop it, or set another POSTBOOK_HOME") from None
         if folder.exists() and not (folder / _MARK).exists():
-            raise Refused(f"{folder} was not made by the demo; move it, or set another POSTBOOK_HOME")
+            raise UserError(f"{folder} was not made by the demo; move it, or set another POSTBOOK_HOME")
         yield folder
 
 

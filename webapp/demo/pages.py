@@ -6,7 +6,7 @@ from flask import Blueprint, Flask, Response, abort, current_app, render_templat
 
 from webapp.accounts.permissions import ADMIN
 from webapp.demo.inbox import Arrival, Inbox
-from webapp.mail.reading import read_message
+from webapp.mail.mime.reading import read_message
 from webapp.web import navigation
 from webapp.web.access import signed_in, viewer
 from webapp.web.history.message import framed

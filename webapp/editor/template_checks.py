@@ -7,8 +7,8 @@ from webapp.accounts import password_links
 from webapp.cases import rules
 from webapp.editor.template_samples import PERSONAL_LINK, sample_values
 from webapp.editor.template_slots import Slot
-from webapp.errors import Refused
-from webapp.mail.template import Look, MailTemplate, TemplateProblem
+from webapp.errors import UserError
+from webapp.mail.templates.template import Look, MailTemplate, TemplateProblem
 from webapp.settings import Site
 
 _ABOUT_A_LINK = frozenset({password_links.INVITATION.name, password_links.RESET.name, rules.LINK})
@@ -38,9 +38,9 @@ def checked(slot: Slot, source: Source, site: Site) -> MailTemplate:
             raise TemplateProblem(problem.message + when, field=problem.field or "body", line=problem.line) from problem
         whole = [_WHOLE_LINK.fullmatch(word) for word in rendered.text.split() if _TOKEN in word]
         if needs_link and not any(whole):
-            raise Refused("This mail is useless without its link. Keep {{ link }} in the body." + when, field="body")
+            raise UserError("This mail is useless without its link. Keep {{ link }} in the body." + when, field="body")
         if not all(whole):  # Inside another address, a click would hand it to that site.
-            raise Refused("A personal link must stand by itself, not inside other text or an address.", field="body")
+            raise UserError("A personal link must stand by itself, not inside other text or an address.", field="body")
         if values is sample and not rendered.subject:
             raise TemplateProblem("The subject comes out empty.", field="subject", line=1)
     return template

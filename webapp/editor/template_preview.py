@@ -11,15 +11,15 @@ from webapp.db import db
 from webapp.editor.template_checks import Source, checked
 from webapp.editor.template_samples import PERSONAL_LINK, sample_values
 from webapp.editor.template_slots import Slot
-from webapp.evidence import visibility
-from webapp.mail.template import Rendered
+from webapp.history import visibility
+from webapp.mail.templates.template import Rendered
 from webapp.outbox import checks
 from webapp.outbox.catalogue import FINISHED
-from webapp.outbox.claims import MAIL_COLUMNS
+from webapp.outbox.claims import ROW_COLUMNS
 from webapp.outbox.compose import template_values
-from webapp.outbox.kinds import Letter, Stop
+from webapp.outbox.kinds import Content, Stop
 from webapp.outbox.models import Notification, Status
-from webapp.outbox.wording import Wording
+from webapp.outbox.templates import Templates
 from webapp.settings import Site
 
 _N = Notification
@@ -55,7 +55,7 @@ def recent(slot: Slot, actor: Actor) -> list[Notification]:
 
 def preview(slot: Slot, source: Source, site: Site, actor: Actor, notification_id: int | None = None) -> Preview:
     """Refuses whatever saving would refuse."""
-    template, wording = checked(slot, source, site), Wording(site)
+    template, wording = checked(slot, source, site), Templates(site)
     found = _real_values(slot, site, actor, notification_id) if notification_id else None
     values = found if isinstance(found, dict) else sample_values(slot, site)
     rendered = template.render(values, wording.look(slot.language))
@@ -74,14 +74,14 @@ def _usable(slot: Slot, actor: Actor) -> list[ColumnElement[bool]]:
 
 def _real_values(slot: Slot, site: Site, actor: Actor, notification_id: int) -> dict[str, object] | str:
     """The values, or why there are none."""
-    row = db.session.execute(select(*MAIL_COLUMNS).where(_N.id == notification_id, *_usable(slot, actor))).first()
+    row = db.session.execute(select(*ROW_COLUMNS).where(_N.id == notification_id, *_usable(slot, actor))).first()
     if not row:
         return "That mail is gone, or is not one that you may see here."
-    letter = checks.foresee([row], site)[notification_id]
-    if isinstance(letter, Stop):
-        return f"That mail would not be sent today. {letter.reason}"
-    if not isinstance(letter, Letter) or letter.audience != slot.audience:
+    content = checks.foresee([row], site)[notification_id]
+    if isinstance(content, Stop):
+        return f"That mail would not be sent today. {content.reason}"
+    if not isinstance(content, Content) or content.audience != slot.audience:
         return "That mail cannot be built from today's records."
-    personal = [*letter.links, *(["preferences_link"] if slot.kind.optional else [])]
-    values, _ = template_values(slot.kind, replace(letter, links={}), site)
+    personal = [*content.links, *(["preferences_link"] if slot.kind.optional else [])]
+    values, _ = template_values(slot.kind, replace(content, links={}), site)
     return values | dict.fromkeys(personal, PERSONAL_LINK)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from webapp.mail.defaults import LANGUAGES
+from webapp.mail.templates.defaults import LANGUAGES
 from webapp.outbox.kinds import KINDS, Kind
 
 _AUDIENCES = {"client": "to the client", "staff": "to staff"}

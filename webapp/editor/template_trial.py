@@ -9,7 +9,7 @@ from webapp.editor.template_checks import Source, checked
 from webapp.editor.template_samples import sample_values
 from webapp.editor.template_slots import Slot, find
 from webapp.outbox.drafts import Draft
-from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, Unsaved, declare
+from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, Unsaved, declare
 from webapp.settings import Site
 
 
@@ -21,15 +21,15 @@ def draft(slot: Slot, source: Source, user: User, site: Site) -> Draft:
     return Draft(TRIAL.name, None, f"user:{user.id}", payload, *to, f"[Test] {slot.label}", requested_by=user.label)
 
 
-def _review(_mails: Sequence[Mail], site: Site) -> Check:
-    def check(mail: Mail) -> Letter | Stop:
+def _review(_mails: Sequence[NotificationRow], site: Site) -> Check:
+    def check(mail: NotificationRow) -> Content | Stop:
         user, slot = db.session.get(User, mail.payload["user"]), find(mail.payload["name"], mail.payload["language"])
         if not (user and user.active):
             return Stop("The user is no longer active.")
         if not slot:
             return Stop("The template no longer exists.")
         unsaved = Unsaved(slot.name, mail.payload["subject"], mail.payload["body"])
-        return Letter(user.name, user.email, sample_values(slot, site), slot.language, unsaved=unsaved)
+        return Content(user.name, user.email, sample_values(slot, site), slot.language, unsaved=unsaved)
 
     return check
 

@@ -10,14 +10,14 @@ from webapp.db import db
 from webapp.db.bulk import insert_new
 from webapp.editor.template_checks import Source, checked
 from webapp.editor.template_slots import Slot
-from webapp.errors import Refused
-from webapp.outbox.wording import TemplateVersion, built_in, source_in_force
+from webapp.errors import UserError
+from webapp.outbox.templates import TemplateVersion, built_in, source_in_force
 from webapp.settings import Site
 
 _V = TemplateVersion
 
 
-class Overtaken(Refused):
+class Overtaken(UserError):
     def __init__(self) -> None:
         super().__init__("Someone changed this template after you opened it, so nothing was saved.")
 

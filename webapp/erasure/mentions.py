@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Text, cast, false, or_, select
 
 from webapp.db import db
 from webapp.db.search import contains
-from webapp.mail.reading import read_message
+from webapp.mail.mime.reading import read_message
 
 ERASED = "[erased]"
 

@@ -16,12 +16,12 @@ from webapp.db import db, lock_row
 from webapp.db.bulk import among
 from webapp.erasure import casework
 from webapp.erasure.traces import Traces
-from webapp.evidence.bulk import Proposal
+from webapp.history.bulk import Proposal
 from webapp.imports.models import Upload
-from webapp.outbox import blocks, catalogue
-from webapp.outbox.blocks import Block
+from webapp.outbox import catalogue, suppressions
 from webapp.outbox.gate import Gate
 from webapp.outbox.models import Notification
+from webapp.outbox.suppressions import Suppression
 from webapp.people.models import Person
 
 REASON = "The person at this address was erased."
@@ -61,7 +61,9 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
         traces.anywhere.blank([Gate.detail])
         traces.anywhere.blank([Proposal.described])
         _block(traces.own_addresses | ({person.email} if person.email and block_shared else set()))
-        db.session.execute(delete(Block).where(Block.chosen_by == traces.key, Block.address.is_(None)))
+        db.session.execute(
+            delete(Suppression).where(Suppression.chosen_by == traces.key, Suppression.address.is_(None))
+        )
         db.session.execute(delete(Person).where(Person.id == person_id))
         audit.record(actor.name, "person erased", f"Person {person_id}; cases: {len(traces.own_cases)}, {summary}")
 
@@ -69,8 +71,8 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
 def _block(addresses: set[str]) -> None:
     """Only the hash stays. An earlier entry's reason may be a server's reply, which quotes the address."""
     for address in addresses:
-        blocks.suppress(address, REASON)
-    theirs = update(Block).where(among(Block.key, map(blocks.address_key, addresses)))
+        suppressions.suppress(address, REASON)
+    theirs = update(Suppression).where(among(Suppression.key, map(suppressions.address_key, addresses)))
     db.session.execute(theirs.values(address=None, reason=REASON, notification_id=None))
 
 

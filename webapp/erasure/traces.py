@@ -12,8 +12,8 @@ from webapp.db import db
 from webapp.db.bulk import among
 from webapp.erasure.mentions import Mentions
 from webapp.events.models import Registration
+from webapp.history.export import LISTED
 from webapp.imports.models import Stage, Upload
-from webapp.outbox.export import LISTED
 from webapp.outbox.models import Notification
 from webapp.people import addresses
 from webapp.people.models import Person, person_key

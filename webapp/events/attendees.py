@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, case, select
 from webapp.db import db
 from webapp.db.bulk import among, chunks
 from webapp.events.models import Event, Registration
-from webapp.outbox import blocks
+from webapp.outbox import suppressions
 from webapp.outbox.kinds import KINDS
 from webapp.people.models import Person, person_key
 
@@ -51,7 +51,9 @@ def unreachable(which: ColumnElement[bool], kind: str) -> list[str]:
     """The keys of those among these registrations' people to whom this kind of mail would not go, as things stand."""
     query = select(Person.id, case((Person.active, Person.email))).join_from(Registration, Person).where(which)
     targets = [(person_key(one), email or "") for one, email in db.session.connection().execute(query).all()]
-    stopped = {target for target, entries in blocks.on(targets).items() if blocks.stop_for(KINDS[kind], entries)}
+    stopped = {
+        target for target, entries in suppressions.on(targets).items() if suppressions.stop_for(KINDS[kind], entries)
+    }
     return [key for key, email in targets if not email or (key, email) in stopped]
 
 

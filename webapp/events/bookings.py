@@ -7,12 +7,12 @@ from sqlalchemy import update
 
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.events import attendees, letters
+from webapp.events import attendees, mail_content
 from webapp.events.attendees import Attendee
 from webapp.events.conditions import ACTIVE, NOT_CANCELLED
 from webapp.events.models import Booking, Event, Registration, event_key
 from webapp.outbox.drafts import Draft
-from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, declare
+from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, declare
 from webapp.people.models import person_key
 from webapp.settings import Site
 
@@ -59,7 +59,7 @@ def take_owed(registration_ids: Iterable[int], now: datetime) -> list[Draft]:
     for one in owed:
         if not why_pointless(event := events[one.event_id], one.status, now):
             payload = {"revision": one.announced, "was": one.was}
-            found[one.id] = letters.draft(f"registration.{one.status}", _subject(event, one.status), one, payload)
+            found[one.id] = mail_content.draft(f"registration.{one.status}", _subject(event, one.status), one, payload)
     set_owed(found, owed=False)
     return list(found.values())
 
@@ -68,21 +68,21 @@ def _subject(event: Event, status: str) -> str:
     return f"{_SUBJECTS[Booking(status)]}: {event.title}"
 
 
-def _review(mails: Sequence[Mail], site: Site) -> Check:
-    batch = letters.Batch(mails, site)
+def _review(mails: Sequence[NotificationRow], site: Site) -> Check:
+    batch = mail_content.Batch(mails, site)
 
-    def check(mail: Mail, event: Event, attendee: Attendee) -> Letter | Stop:
+    def check(mail: NotificationRow, event: Event, attendee: Attendee) -> Content | Stop:
         if mail.kind != f"registration.{attendee.status}":
             return Stop(f"The registration has since been {_NOW[Booking(attendee.status)]}.", cause="no longer true")
         if attendee.announced > mail.payload["revision"] and not mail.resend_of_id:
             return Stop("The registration has changed since, and a later mail tells of it.", cause="superseded")
         stop = why_pointless(event, attendee.status, batch.now) if attendee.active else ACTIVE.stop
-        return stop or batch.letter(event, attendee, from_waiting_list=mail.payload["was"] == Booking.WAITING)
+        return stop or batch.content(event, attendee, from_waiting_list=mail.payload["was"] == Booking.WAITING)
 
     return batch.checking(check)
 
 
 _PROMOTED = {"from_waiting_list": "True if the place came off the waiting list"}
-declare(Kind("registration.confirmed", "Booking confirmed", _review, {None: letters.VARIABLES | _PROMOTED}))
-declare(Kind("registration.waiting", "On the waiting list", _review, {None: letters.VARIABLES}))
-declare(Kind("registration.cancelled", "Booking cancelled", _review, {None: letters.VARIABLES}))
+declare(Kind("registration.confirmed", "Booking confirmed", _review, {None: mail_content.VARIABLES | _PROMOTED}))
+declare(Kind("registration.waiting", "On the waiting list", _review, {None: mail_content.VARIABLES}))
+declare(Kind("registration.cancelled", "Booking cancelled", _review, {None: mail_content.VARIABLES}))

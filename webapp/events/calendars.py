@@ -13,7 +13,7 @@ from webapp.events.attendees import Attendee
 from webapp.events.models import Booking, Event, Registration
 from webapp.events.revisions import Revision
 from webapp.mail.calendar import Status, calendar_entry
-from webapp.mail.message import Attachment, Mailbox
+from webapp.mail.mime.message import Attachment, Mailbox
 from webapp.people.models import Person
 
 _STATUSES: dict[str, Status] = {

@@ -8,14 +8,14 @@ from sqlalchemy import update
 
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.events import attendees, letters
+from webapp.events import attendees, mail_content
 from webapp.events.attendees import Attendee
 from webapp.events.bookings import OVER, why_pointless
 from webapp.events.conditions import ACTIVE, NOT_CANCELLED, STILL_BOOKED
 from webapp.events.models import Booking, Event, Registration
 from webapp.events.told import Outdated, Told
 from webapp.outbox.drafts import Draft
-from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, declare
+from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, declare
 from webapp.settings import Site
 
 NOTHING_NEW = Stop("Nothing differs from what the person was last told.", cause="no longer true")
@@ -69,7 +69,7 @@ def audience(event: Event, now: datetime) -> Audience:
 
 def drafts(news: News, registration_ids: Sequence[int]) -> Iterator[Draft]:
     for chunk in attendees.in_chunks(registration_ids):
-        yield from (letters.draft(news.kind, news.subject, attendee, news.payload) for attendee in chunk)
+        yield from (mail_content.draft(news.kind, news.subject, attendee, news.payload) for attendee in chunk)
 
 
 def note_drafted(news: News, registration_ids: Sequence[int]) -> None:
@@ -78,11 +78,11 @@ def note_drafted(news: News, registration_ids: Sequence[int]) -> None:
     db.session.execute(theirs.values(news_revision=revision))
 
 
-def _review(mails: Sequence[Mail], site: Site) -> Check:
-    batch = letters.Batch(mails, site)
+def _review(mails: Sequence[NotificationRow], site: Site) -> Check:
+    batch = mail_content.Batch(mails, site)
     told = Told(list(batch.attendees.values()), batch.events.values(), batch.claims)
 
-    def check(mail: Mail, event: Event, attendee: Attendee) -> Letter | Stop:
+    def check(mail: NotificationRow, event: Event, attendee: Attendee) -> Content | Stop:
         if event.cancelled != (mail.kind == CANCELLED.name):
             return NOT_CANCELLED.stop if event.cancelled else _REINSTATED
         if event.is_over(batch.now):
@@ -104,9 +104,9 @@ def _review(mails: Sequence[Mail], site: Site) -> Check:
     return batch.checking(check)
 
 
-def _changed(batch: letters.Batch, event: Event, attendee: Attendee, outdated: Outdated) -> Letter:
+def _changed(batch: mail_content.Batch, event: Event, attendee: Attendee, outdated: Outdated) -> Content:
     then, present = outdated.previous or batch.details[event.id], batch.details[event.id]
-    return batch.letter(
+    return batch.content(
         event,
         attendee,
         old_when="" if then.span == present.span else then.when(batch.language_of(attendee)),
@@ -117,12 +117,12 @@ def _changed(batch: letters.Batch, event: Event, attendee: Attendee, outdated: O
     )
 
 
-def _cancelled(batch: letters.Batch, event: Event, attendee: Attendee, outdated: Outdated) -> Letter:
+def _cancelled(batch: mail_content.Batch, event: Event, attendee: Attendee, outdated: Outdated) -> Content:
     """It names the event by the time that the person knew, which a change that they never heard of may have moved."""
     then = outdated.previous
     if then and then.span != batch.details[event.id].span:
-        return batch.letter(event, attendee, when=then.when(batch.language_of(attendee)), your_time="")
-    return batch.letter(event, attendee)
+        return batch.content(event, attendee, when=then.when(batch.language_of(attendee)), your_time="")
+    return batch.content(event, attendee)
 
 
 _OF_A_CHANGE = {
@@ -134,6 +134,8 @@ _OF_A_CHANGE = {
 }
 _OF_A_PLACE = ("registration.confirmed", "registration.waiting")  # These give the present details too.
 CHANGED = declare(
-    Kind("event.changed", "Event changed", _review, {None: letters.VARIABLES | _OF_A_CHANGE}, covered_by=_OF_A_PLACE)
+    Kind(
+        "event.changed", "Event changed", _review, {None: mail_content.VARIABLES | _OF_A_CHANGE}, covered_by=_OF_A_PLACE
+    )
 )
-CANCELLED = declare(Kind("event.cancelled", "Event cancelled", _review, {None: letters.VARIABLES}))
+CANCELLED = declare(Kind("event.cancelled", "Event cancelled", _review, {None: mail_content.VARIABLES}))

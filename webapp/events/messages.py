@@ -9,21 +9,21 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from webapp.db import Referenced, db
 from webapp.db.bulk import among
-from webapp.events import attendees, letters
+from webapp.events import attendees, mail_content
 from webapp.events.attendees import Attendee
 from webapp.events.bookings import OVER
 from webapp.events.conditions import ACTIVE, NOT_CANCELLED
 from webapp.events.models import Event, Registration, event_key
-from webapp.mail.message import Attachment
+from webapp.mail.mime.message import Attachment
 from webapp.outbox import drafts
-from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, declare
+from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, declare
 from webapp.outbox.models import Notification
 from webapp.settings import Site
 
 MOST_FILE_BYTES = 2_000_000
 # Each recipient's mail is kept as evidence, with its attachment.
 MOST_BYTES_IN_ALL = 1_000_000_000
-DRAFT = "draft a message"  # The chore that makes a large audience's mail.
+DRAFT = "draft a message"  # The background job that makes a large audience's mail.
 WITHDRAWN = Stop("The message was withdrawn.", cause="withdrawn")
 _POSTPONED = Stop("It was to follow the event, which has since been postponed.", cause="event moved")
 _LEFT = Stop("The person's registration has changed, so the message is no longer for them.", cause="no longer true")
@@ -57,7 +57,7 @@ def audience(event_id: int, status: str) -> list[int]:
 def drafts_for(message: EventMessage, registration_ids: Sequence[int]) -> Iterator[drafts.Draft]:
     subject, payload = f"{message.event.title}: {message.subject}", {"message": message.id}
     for chunk in attendees.in_chunks(registration_ids):
-        yield from (letters.draft(MESSAGE.name, subject, one, payload, due_at=message.send_at) for one in chunk)
+        yield from (mail_content.draft(MESSAGE.name, subject, one, payload, due_at=message.send_at) for one in chunk)
 
 
 def withdraw_mail(message: EventMessage) -> None:
@@ -81,12 +81,12 @@ def why_not(message: EventMessage, event: Event, now: datetime) -> Stop | None:
     return _POSTPONED if message.send_at and not event.has_started(goes_at) else None
 
 
-def _review(mails: Sequence[Mail], site: Site) -> Check:
-    batch = letters.Batch(mails, site)
+def _review(mails: Sequence[NotificationRow], site: Site) -> Check:
+    batch = mail_content.Batch(mails, site)
     query = select(EventMessage).where(among(EventMessage.id, {mail.payload["message"] for mail in mails}))
     messages = {message.id: message for message in db.session.scalars(query)}
 
-    def check(mail: Mail, event: Event, attendee: Attendee) -> Letter | Stop:
+    def check(mail: NotificationRow, event: Event, attendee: Attendee) -> Content | Stop:
         message = messages[mail.payload["message"]]
         if stop := why_not(message, event, batch.now):
             return stop
@@ -94,9 +94,9 @@ def _review(mails: Sequence[Mail], site: Site) -> Check:
             return _LEFT
         if not attendee.active:
             return ACTIVE.stop
-        letter = batch.letter(event, attendee, subject=message.subject, text=message.text)
-        letter.attachments = [*letter.attachments, *_files(message)]
-        return letter
+        content = batch.content(event, attendee, subject=message.subject, text=message.text)
+        content.attachments = [*content.attachments, *_files(message)]
+        return content
 
     return batch.checking(check)
 
@@ -108,5 +108,5 @@ def _files(message: EventMessage) -> list[Attachment]:
     return [Attachment(message.attachment_name, content_type, message.attachment)]
 
 
-_VARIABLES = letters.VARIABLES | {"subject": "The message's subject", "text": "Its text"}
+_VARIABLES = mail_content.VARIABLES | {"subject": "The message's subject", "text": "Its text"}
 MESSAGE = declare(Kind("event.message", "Message to attendees", _review, {None: _VARIABLES}, optional=True, heavy=True))

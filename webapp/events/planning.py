@@ -11,7 +11,7 @@ from sqlalchemy import select
 from webapp import settings
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among, chunks, update_many
-from webapp.events import attendees, letters, times
+from webapp.events import attendees, mail_content, times
 from webapp.events.attendees import Attendee
 from webapp.events.conditions import Facts, first_unmet
 from webapp.events.models import Event, Registration
@@ -103,7 +103,7 @@ class _Planner:
         for chosen, due_at, payload in self.coming[attendee.event_id]:
             facts = Facts(self.settings, event, self.definitions[chosen], attendee, self.now)
             if (attendee.id, chosen) not in standing and not first_unmet(facts):
-                yield letters.draft(REMINDER.name, subject, attendee, payload, due_at=due_at)
+                yield mail_content.draft(REMINDER.name, subject, attendee, payload, due_at=due_at)
 
     def _coming(self, event: Event) -> Iterator[_Coming]:
         for chosen in event.definition_ids:

@@ -7,12 +7,12 @@ from sqlalchemy import select
 
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.events import letters, times
+from webapp.events import mail_content, times
 from webapp.events.attendees import Attendee
 from webapp.events.conditions import Facts, first_unmet
 from webapp.events.models import Definition, Event
 from webapp.outbox.drafts import dedup_key
-from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, declare
+from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, declare
 from webapp.outbox.models import Notification, Status
 from webapp.settings import Site
 
@@ -37,23 +37,23 @@ def why_not(facts: Facts, planned_start: str | None) -> Stop | None:
     return None if planned_start == times.start_key(facts.event) else MOVED
 
 
-def _review(mails: Sequence[Mail], site: Site) -> Check:
-    batch, definitions = letters.Batch(mails, site), all_definitions()
+def _review(mails: Sequence[NotificationRow], site: Site) -> Check:
+    batch, definitions = mail_content.Batch(mails, site), all_definitions()
     superseded = _superseded(mails, batch)
 
-    def check(mail: Mail, event: Event, attendee: Attendee) -> Letter | Stop:
+    def check(mail: NotificationRow, event: Event, attendee: Attendee) -> Content | Stop:
         facts = Facts(site.settings, event, definitions[mail.payload["definition"]], attendee, batch.now)
         # A resend is written from current data, so it is for the start that the event has now.
         planned_start = times.start_key(event) if mail.resend_of_id else mail.payload["start"]
         stop = why_not(facts, planned_start) or (SUPERSEDED if mail.id in superseded else None)
-        return stop or batch.letter(event, attendee)
+        return stop or batch.content(event, attendee)
 
     return batch.checking(check)
 
 
-def _superseded(mails: Sequence[Mail], batch: letters.Batch) -> set[int]:
+def _superseded(mails: Sequence[NotificationRow], batch: mail_content.Batch) -> set[int]:
     """Those with a later reminder that is due too, or has gone. What a person asks for is sent regardless."""
-    rivals: list[tuple[Mail, int, bytes]] = []
+    rivals: list[tuple[NotificationRow, int, bytes]] = []
     for mail in mails:
         attendee = batch.attendees.get(mail.payload["registration"])
         if attendee and not (mail.requested_by or mail.resend_of_id):
@@ -76,5 +76,5 @@ def _superseded(mails: Sequence[Mail], batch: letters.Batch) -> set[int]:
 
 
 REMINDER = declare(
-    Kind("event.reminder", "Event reminder", _review, {None: letters.VARIABLES}, optional=True, once=True)
+    Kind("event.reminder", "Event reminder", _review, {None: mail_content.VARIABLES}, optional=True, once=True)
 )

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Definition, Event
 from webapp.settings import Settings
 
@@ -47,18 +47,18 @@ def check(event: Event, typed: set[str]) -> None:
         if field in typed and (text := getattr(event, field)):
             _check_clock_change(parse(text), event.zone, field)
     if event.end and not event.start:
-        raise Refused("an event with an end needs a start", field="start")
+        raise UserError("an event with an end needs a start", field="start")
     if event.end and event.all_day == isinstance(parse(event.end), datetime):
-        raise Refused("the start and the end must both be dates, or both have a time", field="end")
+        raise UserError("the start and the end must both be dates, or both have a time", field="end")
     if event.start and event.end and _ends_before_it_starts(event, event.start, event.end):
         end, start = (_spoken(parse(text)) for text in (event.end, event.start))
-        raise Refused(f"{end} is before the start, {start}; if it ends on a later day, give that date", field="end")
+        raise UserError(f"{end} is before the start, {start}; if it ends on a later day, give that date", field="end")
 
 
 def exact(text: str, zone: str, field: str) -> datetime:
     """A typed time, which with no offset is in this zone."""
     if not isinstance(value := parse(text), datetime):
-        raise Refused("needs a time of day as well as a date", field=field)
+        raise UserError("needs a time of day as well as a date", field=field)
     _check_clock_change(value, zone, field)
     return _moment(value, time(), ZoneInfo(zone))
 
@@ -108,7 +108,7 @@ def _check_clock_change(value: date | datetime, zone: str, field: str) -> None:
     first, second = (value.replace(tzinfo=ZoneInfo(zone), fold=fold) for fold in (0, 1))
     shown = _spoken(value)
     if first.astimezone(UTC) > second.astimezone(UTC):
-        raise Refused(f"{shown} does not exist in {zone}: the clocks go forward then", field=field)
+        raise UserError(f"{shown} does not exist in {zone}: the clocks go forward then", field=field)
     if first.utcoffset() != second.utcoffset():
         choices = " or ".join(moment.isoformat(timespec="minutes") for moment in (first, second))
-        raise Refused(f"{shown} happens twice in {zone}, as the clocks go back; write {choices}", field=field)
+        raise UserError(f"{shown} happens twice in {zone}, as the clocks go back; write {choices}", field=field)

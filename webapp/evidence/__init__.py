@@ -1,1 +1,1 @@
-"""Finding mail, and answering what became of it."""
+"""Signed bundles of mail, and checking them."""

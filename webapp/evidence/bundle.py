@@ -17,14 +17,16 @@ from sqlalchemy import ColumnElement, select
 from webapp import audit, clock, settings
 from webapp.accounts.permissions import Actor
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.evidence import bundle_format as form
-from webapp.evidence import signing, visibility, why_mail
-from webapp.evidence.filters import Filter
-from webapp.evidence.why_stuck import count_up_to_limit
-from webapp.mail.reading import read_message
+from webapp.evidence import signing
+from webapp.explain import why_mail
+from webapp.explain.why_stuck import count_up_to_limit
+from webapp.history import visibility
+from webapp.history.export import each_notification
+from webapp.history.filters import Filter
+from webapp.mail.mime.reading import read_message
 from webapp.outbox import verdicts
-from webapp.outbox.export import each_notification
 from webapp.outbox.models import Notification, StoredMessage
 
 _TEMPLATE = "evidence/report.html"
@@ -73,7 +75,7 @@ def write(order: Order, file: IO[bytes]) -> form.Manifest:
     """Commits its entry in the audit log."""
     order.actor.require("history")
     if order.count() > form.MOST_MAILS:
-        raise Refused(f"A bundle holds at most {form.MOST_MAILS:,} mails. {_LESS}")
+        raise UserError(f"A bundle holds at most {form.MOST_MAILS:,} mails. {_LESS}")
     key = signing.site_key()
     with ZipFile(file, "w") as archive:
         archive.comment = b"0" * form.SEAL_LENGTH
@@ -107,7 +109,7 @@ class _Writer:
                 self._counts["bytes"] += member.write(part)
                 digest.update(part)
                 if self._counts["bytes"] > form.MOST_BYTES:
-                    raise Refused(f"A bundle holds at most {form.MOST_BYTES // 2**20} MB. {_LESS}")
+                    raise UserError(f"A bundle holds at most {form.MOST_BYTES // 2**20} MB. {_LESS}")
         self._files[name] = form.Member(size=info.file_size, sha256=digest.hexdigest())
         return self._files[name]
 

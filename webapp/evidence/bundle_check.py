@@ -11,7 +11,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import ValidationError
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.evidence import bundle_format as form
 from webapp.evidence import signing
 
@@ -24,12 +24,12 @@ class _Wary(io.BufferedReader):
 
     def read(self, size: int | None = -1, /) -> bytes:
         if size and size > _LARGEST_LIST:
-            raise Refused("its list of members is longer than a bundle's can be")
+            raise UserError("its list of members is longer than a bundle's can be")
         return super().read(size)
 
 
 def check(path: Path, key: Ed25519PublicKey) -> form.Manifest:
-    """Raises `Refused` with the first difference."""
+    """Raises `UserError` with the first difference."""
     with _Wary(io.FileIO(path)) as file:
         try:
             with ZipFile(file) as archive:
@@ -37,44 +37,44 @@ def check(path: Path, key: Ed25519PublicKey) -> form.Manifest:
                 manifest = _signed_manifest(archive, key)
                 _check_members(archive, manifest)
         except (BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError, OSError):
-            raise Refused("it is damaged, or is no ZIP file") from None
+            raise UserError("it is damaged, or is no ZIP file") from None
         sealed, seal = form.sealed_part(file), file.read()
     if not _is_seal(seal, sealed, key):
-        raise Refused("its listed members are as signed, but the ZIP file around them was changed or packed anew")
+        raise UserError("its listed members are as signed, but the ZIP file around them was changed or packed anew")
     return manifest
 
 
 def _check_directory(archive: ZipFile) -> None:
     members = archive.infolist()
     if sum(member.file_size for member in members) > form.MOST_BYTES:
-        raise Refused(f"it unpacks to more than {form.MOST_BYTES // 2**20} MB, which no bundle does")
+        raise UserError(f"it unpacks to more than {form.MOST_BYTES // 2**20} MB, which no bundle does")
     if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in members):
-        raise Refused("it is compressed in a way that no bundle is")
+        raise UserError("it is compressed in a way that no bundle is")
     for name, times in Counter(archive.namelist()).items():
         if times > 1:
-            raise Refused(f"{name!r} is in it {times} times")
+            raise UserError(f"{name!r} is in it {times} times")
 
 
 def _signed_manifest(archive: ZipFile, key: Ed25519PublicKey) -> form.Manifest:
     signed, signature, enclosed = (_read(archive, name) for name in (form.MANIFEST, form.SIGNATURE, form.PUBLIC_KEY))
     if not signing.has_signed(key, signature, signed):
         if enclosed != signing.as_pem(key):
-            raise Refused(f"it is not signed with the trusted key ({signing.fingerprint(key)}), and encloses another")
-        raise Refused("the manifest does not match its signature")
+            raise UserError(f"it is not signed with the trusted key ({signing.fingerprint(key)}), and encloses another")
+        raise UserError("the manifest does not match its signature")
     try:
         manifest = form.Manifest.model_validate_json(signed)
     except ValidationError:
         manifest = None
     if not manifest or manifest.format != form.FORMAT:
-        raise Refused("its manifest is in a form that this release does not know")
+        raise UserError("its manifest is in a form that this release does not know")
     return manifest
 
 
 def _read(archive: ZipFile, name: str) -> bytes:
     if name not in archive.namelist():
-        raise Refused(f"{name!r} is missing")
+        raise UserError(f"{name!r} is missing")
     if (size := archive.getinfo(name).file_size) > _LARGEST_LIST:
-        raise Refused(f"{name!r} is larger than a bundle's can be")
+        raise UserError(f"{name!r} is larger than a bundle's can be")
     with archive.open(name) as member:
         return member.read(size)  # With no size, it would inflate all that is there.
 
@@ -84,10 +84,10 @@ def _check_members(archive: ZipFile, manifest: form.Manifest) -> None:
     problems = [f"{name!r} is missing" for name in sorted(manifest.files.keys() - present)]
     problems += [f"{name!r} was added" for name in sorted(present - manifest.files.keys())]
     if problems:
-        raise Refused("; ".join(problems[:5]))
+        raise UserError("; ".join(problems[:5]))
     for name, listed in manifest.files.items():
         if archive.getinfo(name).file_size != listed.size or _hash(archive, name) != listed.sha256:
-            raise Refused(f"{name!r} was altered")
+            raise UserError(f"{name!r} was altered")
 
 
 def _hash(archive: ZipFile, name: str) -> str:

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp.db import Base, db
 from webapp.db.bulk import insert_new
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 
 class SigningKey(Base):
@@ -46,7 +46,7 @@ def from_pem(data: bytes) -> Ed25519PublicKey:
     except (ValueError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, Ed25519PublicKey):
-        raise Refused("the key is not an Ed25519 public key in PEM form")
+        raise UserError("the key is not an Ed25519 public key in PEM form")
     return key
 
 

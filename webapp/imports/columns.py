@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports.options import IGNORE
 from webapp.imports.words import folded, listed, unaccented
 
@@ -58,9 +58,9 @@ class Matcher:
         places |= {str(index + 1): index for index in range(len(headings))}
         for column, name in choices.items():
             if folded(column) not in places:
-                raise Refused(f"there is no column {column!r}; there are {', '.join(headings)}")
+                raise UserError(f"there is no column {column!r}; there are {', '.join(headings)}")
             if name != IGNORE and name not in self._fields:
-                raise Refused(f"there is no field {name!r}; use one of {', '.join(self._fields)} or {IGNORE}")
+                raise UserError(f"there is no field {name!r}; use one of {', '.join(self._fields)} or {IGNORE}")
         return {places[folded(column)]: name for column, name in choices.items()}
 
     def _guess(self, heading: str) -> tuple[int, str]:

@@ -1,6 +1,6 @@
 """How much one import may hold."""
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 BYTES = 30_000_000
 ROWS = 200_000
@@ -18,9 +18,9 @@ OCCURRENCES = 1000
 
 def check(number: int, most: int, things: str) -> None:
     if number > most:
-        raise Refused(f"the file has more than {most:,} {things}; split it into smaller files")
+        raise UserError(f"the file has more than {most:,} {things}; split it into smaller files")
 
 
 def check_size(size: int, most: int = BYTES) -> None:
     if size > most:
-        raise Refused(f"the file is larger than {most // 1_000_000} MB; split it into smaller files")
+        raise UserError(f"the file is larger than {most // 1_000_000} MB; split it into smaller files")

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports.options import IGNORE
 from webapp.imports.words import counted
 
@@ -21,7 +21,7 @@ class Problem(BaseModel):
     message: str
 
     def __str__(self) -> str:
-        return str(Refused(self.message, field=self.column, where=self.where))
+        return str(UserError(self.message, field=self.column, where=self.where))
 
 
 class Outcome(BaseModel):

@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports.outcome import Outcome, Problem
 from webapp.records.apply import Placed
 
@@ -20,7 +20,7 @@ class Reading(ABC):
     @abstractmethod
     def records(self) -> Iterator[Placed]: ...
 
-    def explain(self, refusal: Refused) -> Problem:
+    def explain(self, refusal: UserError) -> Problem:
         return Problem(where=refusal.where, column=refusal.field, message=refusal.message)
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from webapp import records
 from webapp.accounts.permissions import Actor
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports import calendar, limits
 from webapp.imports.kinds import KINDS
 from webapp.imports.options import Options
@@ -27,7 +27,7 @@ class Import:
         self._reading: Reading | None = None
         try:
             self._reading = self._read(data)
-        except Refused as refusal:
+        except UserError as refusal:
             self._refuse(refusal)
 
     @property
@@ -39,7 +39,7 @@ class Import:
             try:
                 report = records.preview(_watched(reading, progress), self._actor, notify=self._options.notify)
                 self._take(reading, report)
-            except Refused as refusal:
+            except UserError as refusal:
                 self._refuse(refusal)
         return self.outcome
 
@@ -54,21 +54,21 @@ class Import:
                     if change.report.errors:
                         raise _RowsRefused
                 self._take(reading, change.report)
-            except Refused as refusal:
+            except UserError as refusal:
                 self._refuse(refusal)
         return self.outcome
 
     def _read(self, data: bytes) -> Reading:
         limits.check_size(len(data))
         if self._options.event and self._options.kind != "registrations":
-            raise Refused("an event can be chosen only for registrations")
+            raise UserError("an event can be chosen only for registrations")
         if not calendar.is_calendar(data):
             return KINDS[self._options.kind](data, self._options, self.outcome)
         if self._options.kind != "events":
-            raise Refused(f"the file is a calendar, which holds events, not {self._options.kind}")
+            raise UserError(f"the file is a calendar, which holds events, not {self._options.kind}")
         return calendar.CalendarReading(data, self._options, self.outcome)
 
-    def _refuse(self, refusal: Refused) -> None:
+    def _refuse(self, refusal: UserError) -> None:
         self.outcome.problems.append(Problem(where=refusal.where, column=refusal.field, message=refusal.message))
 
     def _take(self, reading: Reading, report: records.Report) -> None:

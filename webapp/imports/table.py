@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports import limits
 from webapp.imports.columns import Field, Match, Matcher
 from webapp.imports.files import address_list, separated, text, workbook
@@ -31,7 +31,7 @@ _EXAMPLES = 3
 class Row:
     number: int
     values: dict[str, Any]  # By field. An empty cell is left out, so the stored value is kept.
-    problem: Refused | None = None
+    problem: UserError | None = None
 
 
 class Table:
@@ -71,7 +71,7 @@ class Table:
         candidates = ((grid, line) for grid in grids for line in grid.top)
         best = max(candidates, key=lambda candidate: self._likeness(*candidate), default=None)
         if best is None:
-            raise Refused("the file is empty")
+            raise UserError("the file is empty")
         return best
 
     def _likeness(self, grid: Grid, line: Line) -> tuple[int, int, int]:
@@ -97,7 +97,7 @@ class Table:
                 problem = (
                     f"has more cells than the header ({extra[:80]!r}); put text with a separator in quotation marks"
                 )
-                row.problem = Refused(problem)
+                row.problem = UserError(problem)
             if "@" not in whole and _is_footer(cells):
                 totals.append(row)
                 continue

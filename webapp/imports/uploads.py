@@ -17,7 +17,7 @@ from webapp.imports.models import Stage, Upload, UploadContent
 from webapp.imports.options import Options
 from webapp.imports.outcome import Outcome, Problem
 from webapp.imports.run import Import
-from webapp.jobs import chores
+from webapp.jobs import background
 
 KEPT_FOR = timedelta(hours=24)
 WORK, FORGET = "check or import an upload", "forget an upload"
@@ -39,7 +39,7 @@ def store(user: User, name: str, data: bytes, options: Options) -> int:
     db.session.add(upload)
     db.session.flush()
     db.session.add(UploadContent(upload_id=upload.id, data=data))
-    chores.add(FORGET, due_at=upload.created_at + KEPT_FOR, upload_id=upload.id)
+    background.add(FORGET, due_at=upload.created_at + KEPT_FOR, upload_id=upload.id)
     check(upload, 0, options)
     return upload.id
 
@@ -54,13 +54,13 @@ def start(upload: Upload, seen_step: int) -> None:
         _request(upload, seen_step, stage=Stage.IMPORTING)
 
 
-@chores.handler(FORGET)
+@background.handler(FORGET)
 def forget(upload_id: int) -> None:
     db.session.execute(delete(Upload).where(Upload.id == upload_id))
     db.session.commit()
 
 
-@chores.handler(WORK)
+@background.handler(WORK)
 def work(upload_id: int, step: int) -> None:
     with suppress(_Overtaken):
         _update(upload_id, step, tries=Upload.tries + 1)
@@ -83,12 +83,12 @@ def _request(upload: Upload, seen_step: int, **values: Any) -> None:
     with suppress(_Overtaken):
         _update(upload_id, seen_step, (Stage.CHECKED,), **values, tries=0, step=step)
         # A worker finishes a small one too, should this process die.
-        chores.add(WORK, clock.now() + timedelta(minutes=2 if is_small else 0), upload_id=upload_id, step=step)
+        background.add(WORK, clock.now() + timedelta(minutes=2 if is_small else 0), upload_id=upload_id, step=step)
         db.session.commit()
         if is_small:
             work(upload_id, step)
         else:
-            chores.wake()
+            background.wake()
 
 
 def _run(upload: Upload, step: int, importing: bool) -> Outcome:

@@ -7,7 +7,7 @@ from rq_scheduler.scheduler import Scheduler
 
 from webapp import audit, clock, settings
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.jobs import queues, run_log, runs
 from webapp.jobs.models import the_task
 from webapp.jobs.runs import Part
@@ -48,7 +48,7 @@ def sync_or_warn() -> str | None:
 def set_interval(minutes: int, by: str) -> str | None:
     """Gives a warning if the schedule could not follow."""
     if not 1 <= minutes <= LONGEST_INTERVAL:
-        raise Refused(f"must be from 1 to {LONGEST_INTERVAL} minutes", field="interval")
+        raise UserError(f"must be from 1 to {LONGEST_INTERVAL} minutes", field="interval")
     the_task().interval_minutes = minutes
     audit.record(by, "task interval changed", plural(minutes, "minute"))
     db.session.commit()

@@ -8,7 +8,7 @@ from flask import current_app
 
 from webapp import clock, settings
 from webapp.db import db
-from webapp.jobs import chores, runs
+from webapp.jobs import background, runs
 from webapp.jobs.models import Run
 from webapp.outbox import claims, gate
 from webapp.outbox.models import Priority
@@ -30,7 +30,7 @@ def ticks(courier: Courier, trigger: str = runs.COMMAND) -> Iterator[Run]:
     gate.probe_soon(clock.now())
     db.session.commit()
     while True:
-        chores.do_all()
+        background.do_all()
         running = runs.Running(courier, trigger).perform()
         courier.wait(*running.tallies)
         run = running.as_run()

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from webapp import clock, settings
 from webapp.db import db
-from webapp.jobs import chores, queues, run_log, runs, work
+from webapp.jobs import background, queues, run_log, runs, work
 from webapp.jobs.models import the_task
 from webapp.outbox import claims, gate, recovery
 from webapp.outbox.models import Notification, Priority
@@ -33,7 +33,7 @@ class Waker:
             work.run(runs.SCHEDULE)
 
     def wake_chores(self) -> None:
-        if chores.next_due(clock.now()) and not _has_jobs(queues.CHORES) and not chores.wake():
+        if background.next_due(clock.now()) and not _has_jobs(queues.CHORES) and not background.wake():
             work.chore()
 
     def wake_sending(self, *, idle: bool) -> None:

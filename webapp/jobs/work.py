@@ -5,7 +5,7 @@ import time
 from flask import current_app
 
 from webapp import settings
-from webapp.jobs import chores, queues, runs
+from webapp.jobs import background, queues, runs
 from webapp.jobs.runs import Part, Running
 from webapp.outbox.claims import Selection
 from webapp.outbox.models import Priority
@@ -33,7 +33,7 @@ def run(trigger: str) -> None:
 
 
 def chore() -> None:
-    chores.do_all()
+    background.do_all()
 
 
 def _chain(trigger: str, parts: tuple[Part, ...]) -> None:

@@ -32,7 +32,7 @@ _LOOK_SECONDS = 0.25
 _SLOW_IMPORTS = (
     "babel.dates",
     "icalendar",
-    "webapp.mail.markup",
+    "webapp.mail.templates.markup",
 )  # Commands put these off; a first mail should not wait.
 _BEAT_SECONDS = 5
 

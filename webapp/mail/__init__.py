@@ -1,1 +1,1 @@
-"""Composes a message and speaks SMTP. Knows no database."""
+"""Writing a mail: its template, its calendar entry and its MIME bytes. Knows no database."""

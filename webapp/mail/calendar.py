@@ -10,8 +10,8 @@ from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Literal
 
-from webapp.mail.headers import one_line
-from webapp.mail.message import Attachment, Mailbox, wire_address
+from webapp.mail.mime.headers import one_line
+from webapp.mail.mime.message import Attachment, Mailbox, wire_address
 
 # "cancelled" is said of the whole event, and "uninvited" of one attendee while the event goes ahead.
 Status = Literal["confirmed", "tentative", "cancelled", "uninvited"]

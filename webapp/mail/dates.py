@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from webapp.mail.defaults import base_language
+from webapp.mail.templates.defaults import base_language
 
 if TYPE_CHECKING:
     from babel import Locale

@@ -8,7 +8,7 @@ from webapp.db import db
 from webapp.db.bulk import among
 from webapp.notices.models import Notice
 from webapp.outbox.drafts import Draft
-from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, declare
+from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, declare
 from webapp.people.models import Person, person_key
 from webapp.settings import Site
 
@@ -31,11 +31,11 @@ def draft(ref: str, revision: int, person: Person, subject: str) -> Draft:
     )
 
 
-def _review(mails: Sequence[Mail], _site: Site) -> Check:
+def _review(mails: Sequence[NotificationRow], _site: Site) -> Check:
     query = _CURRENT.where(among(Notice.ref, {mail.payload["notice"] for mail in mails}))
     notices = {row[0]: row for row in db.session.connection().execute(query)}
 
-    def check(mail: Mail) -> Letter | Stop:
+    def check(mail: NotificationRow) -> Content | Stop:
         if mail.payload["notice"] not in notices:
             return Stop("The notice no longer exists.")
         _, revision, subject, text, name, email, active, language = notices[mail.payload["notice"]]
@@ -43,7 +43,7 @@ def _review(mails: Sequence[Mail], _site: Site) -> Check:
             return Stop("The notice was rewritten before this version went.", cause="superseded")
         if not active:
             return Stop("The person is not active.", cause="person inactive")
-        return Letter(name, email, {"subject": subject, "text": text}, language)
+        return Content(name, email, {"subject": subject, "text": text}, language)
 
     return check
 

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 
 from webapp.outbox.drafts import Draft
-from webapp.outbox.kinds import Check, Kind, Letter, Mail, declare
+from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, declare
 from webapp.settings import Site
 
 
@@ -13,8 +13,8 @@ def draft(address: str, by: str) -> Draft:
     return Draft(TEST.name, None, None, payload, "", address, "Test mail", requested_by=by)
 
 
-def _review(_mails: Sequence[Mail], _site: Site) -> Check:
-    return lambda mail: Letter("", mail.payload["to"], {})
+def _review(_mails: Sequence[NotificationRow], _site: Site) -> Check:
+    return lambda mail: Content("", mail.payload["to"], {})
 
 
 TEST = declare(Kind("test", "Test mail", _review, {None: {}}, ignores_suppression=True))

@@ -20,7 +20,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 LONGEST_LINE = 256 * 1024**2
 BATCH_ROWS, BATCH_BYTES = 200, 2 * 1024**2  # About the most that a backup or a restore holds at once.
@@ -45,7 +45,7 @@ def line(heading: Header | Section) -> bytes:
 def write(path: Path, lines: Iterable[bytes]) -> None:
     """The file appears whole or not at all, and only its owner can read it."""
     if path.exists():
-        raise Refused(f"{path} exists already; choose a new name")
+        raise UserError(f"{path} exists already; choose a new name")
     digest = hashlib.sha256()
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".postbook-") as folder:
@@ -61,7 +61,7 @@ def write(path: Path, lines: Iterable[bytes]) -> None:
                 os.fsync(file.fileno())
             draft.rename(path)
     except OSError as error:
-        raise Refused(f"cannot write {path}: {error.strerror}") from None
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
 
 
 def checked_header(path: Path) -> Header:
@@ -71,14 +71,14 @@ def checked_header(path: Path) -> Header:
     try:
         header = Header.model_validate_json(first)
     except ValidationError:
-        raise Refused(f"{path} is not a backup that this Postbook can read") from None
+        raise UserError(f"{path} is not a backup that this Postbook can read") from None
     for _ in lines:
         pass
     return header
 
 
 def read(path: Path) -> Iterator[bytes]:
-    """Every line but the checksum. Raises Refused at the end if that does not match."""
+    """Every line but the checksum. Raises UserError at the end if that does not match."""
     digest = hashlib.sha256()
     try:
         with gzip.open(path) as file:
@@ -88,11 +88,11 @@ def read(path: Path) -> Iterator[bytes]:
                 yield current
                 current = following
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise Refused(f"{path} is cut short, damaged or not a backup") from None
+        raise UserError(f"{path} is cut short, damaged or not a backup") from None
     except OSError as error:
-        raise Refused(f"cannot read {path}: {error.strerror}") from None
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
     if current != _last_line(digest.hexdigest()):
-        raise Refused(f"{path} is cut short or altered: its checksum does not match")
+        raise UserError(f"{path} is cut short or altered: its checksum does not match")
 
 
 def _last_line(checksum: str) -> bytes:

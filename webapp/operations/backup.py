@@ -8,7 +8,7 @@ from sqlalchemy import Connection, LargeBinary, Table, func, select, text
 
 from webapp import clock
 from webapp.db import db, schema
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.operations import archive, tables
 
 _SNAPSHOT = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"}
@@ -35,7 +35,7 @@ def back_up(path: Path) -> int:
     with db.engine.connect() as connection:
         connection.execute(text(_SNAPSHOT[connection.dialect.name]))
         if (revision := schema.revision_of(connection)) is None:
-            raise Refused("there is nothing to back up: the database is empty. Check DATABASE_URL or POSTBOOK_HOME.")
+            raise UserError("there is nothing to back up: the database is empty. Check DATABASE_URL or POSTBOOK_HOME.")
         archive.write(path, lines(revision))
     return count
 

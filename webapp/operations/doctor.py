@@ -9,13 +9,13 @@ from sqlalchemy.exc import DBAPIError
 
 from webapp import clock, config, settings
 from webapp.db import db, schema
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.jobs import queues, status
 from webapp.jobs.runs import Part
-from webapp.mail.connection import Connection
-from webapp.mail.delivery import Cause, ConnectFailed
 from webapp.operations import monitor
 from webapp.outbox import gate
+from webapp.transports.base import Cause, ConnectFailed
+from webapp.transports.smtp.connection import Connection
 from webapp.words import plural
 
 
@@ -69,7 +69,7 @@ def _migrations() -> Finding:
     try:
         if schema.is_current():
             return Finding(Level.OK, "Up to date.")
-    except Refused as refusal:
+    except UserError as refusal:
         return Finding(Level.FAULT, str(refusal), "Install the release that last migrated this database.")
     text = "The database is empty." if schema.is_empty() else "The database is from an older release."
     return Finding(Level.FAULT, text, "If this is the database you mean, run: postbook migrate")

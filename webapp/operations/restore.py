@@ -15,7 +15,7 @@ from sqlalchemy.exc import DataError, IntegrityError, OperationalError
 from webapp import audit, clock
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db, schema
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.operations import archive, tables
 from webapp.outbox import gate
 
@@ -67,7 +67,7 @@ def _drop_unused_tables(connection: Connection) -> None:
     with tables.fresh(revision) as fresh:
         for each in existing:
             if each.name not in _WRITTEN_UNUSED and not _is_as_new(each, connection, fresh):
-                raise Refused(
+                raise UserError(
                     f"this database is in use (it has {each.name.replace('_', ' ')} of its own), and nothing was "
                     "changed. Restore into a new one: set another DATABASE_URL or POSTBOOK_HOME."
                 )
@@ -84,7 +84,7 @@ def _lock_all(connection: Connection, existing: list[Table]) -> None:
             connection.execute(text(f"LOCK TABLE {names} NOWAIT"))
             return
         time.sleep(0.1)
-    raise Refused("this database is busy, and nothing was changed. Stop the processes that use it.")
+    raise UserError("this database is busy, and nothing was changed. Stop the processes that use it.")
 
 
 def _is_as_new(source: Table, connection: Connection, fresh: Connection) -> bool:
@@ -101,15 +101,15 @@ def _load(connection: Connection, path: Path, revision: str) -> int:
     for section, lines in _sections(path):
         target = targets.pop(section.table, None)
         if target is None or set(section.columns) != set(target.columns.keys()):
-            raise Refused(f"the backup's table {section.table} is not that of format {revision}")
+            raise UserError(f"the backup's table {section.table} is not that of format {revision}")
         try:
             count += _insert(connection, target, section.columns, lines)
         except (ValidationError, DataError, IntegrityError) as error:
             cause = str(getattr(error, "orig", "a value is of the wrong type")).partition("\n")[0]
-            raise Refused(f"the table {section.table} cannot be restored, so nothing was: {cause}") from None
+            raise UserError(f"the table {section.table} cannot be restored, so nothing was: {cause}") from None
         tables.continue_ids(connection, target, section.last_id)
     if targets:
-        raise Refused(f"the backup lacks the tables {', '.join(targets)}")
+        raise UserError(f"the backup lacks the tables {', '.join(targets)}")
     return count
 
 

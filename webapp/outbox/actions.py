@@ -12,12 +12,12 @@ from sqlalchemy import ColumnElement, case, func, select, update
 from webapp import audit, clock, settings
 from webapp.db import db
 from webapp.db.bulk import among, insert_many
-from webapp.errors import Refused
-from webapp.mail.delivery import Cause
+from webapp.errors import UserError
 from webapp.outbox import checks, drafts, gate, states, verdicts
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Attempt, Note, Notification, Status
 from webapp.outbox.verdicts import Verdict
+from webapp.transports.base import Cause
 
 _N = Notification
 _DOUBLE_CLICK = timedelta(seconds=5)
@@ -39,7 +39,7 @@ def retry(notification: Notification, by: str, attempts_seen: int | None = None)
     if repeated:
         return []
     if objection := why_not_retry(notification):
-        raise Refused(objection)
+        raise UserError(objection)
     audit.record(by, "mail retried", f"Notification {notification.id}", about=notification.topic)
     return retry_many([notification.id], by)
 
@@ -90,11 +90,11 @@ def resend(
     # A pending resend that the asker has counted is no obstacle: they know of it, and want another.
     counted = earlier if resends_seen else []
     if any(mail.is_pending for mail in (original, *chain_of(original)) if mail not in counted):
-        raise Refused("This mail is still pending, so a resend could deliver it twice. Retry or cancel it instead.")
+        raise UserError("This mail is still pending, so a resend could deliver it twice. Retry or cancel it instead.")
     if original.copy_of_id:
-        raise Refused("A BCC copy cannot be resent. Retry it, or resend its original.")
+        raise UserError("A BCC copy cannot be resent. Retry it, or resend its original.")
     if verdict_seen not in (None, original.verdict) and original.verdict in (Verdict.PENDING, *verdicts.RECEIVED):
-        raise Refused("Somebody has sent this mail again since you opened its page, so nothing more was sent.")
+        raise UserError("Somebody has sent this mail again since you opened its page, so nothing more was sent.")
     gate.probe_soon(now)
     original.chain_id = original.chain_id or original.id
     db.session.flush()
@@ -109,7 +109,7 @@ def cancel(notification: Notification, by: str) -> bool:
     if notification.status == Status.CANCELLED:
         return False
     if not cancel_many([notification.id], by):
-        raise Refused("It is on its way or has finished, so it cannot be cancelled.")
+        raise UserError("It is on its way or has finished, so it cannot be cancelled.")
     audit.record(by, "mail cancelled", f"Notification {notification.id}", about=notification.topic)
     return True
 
@@ -129,7 +129,7 @@ def dismiss(notification: Notification, by: str) -> bool:
         mail.dismissed_at for mail in (notification, *chain_of(notification))
     ):
         return False
-    raise Refused("This mail does not need attention, so there is nothing to dismiss.")
+    raise UserError("This mail does not need attention, so there is nothing to dismiss.")
 
 
 def dismiss_many(ids: Sequence[int], by: str, why: str = "") -> list[int]:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from webapp.db import db
 from webapp.outbox.compose import Composed
 from webapp.outbox.drafts import Draft
-from webapp.outbox.kinds import Check, Kind, Letter, Mail, Stop, declare
+from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, declare
 from webapp.outbox.models import StoredMessage
 from webapp.settings import Settings, Site
 
 
-def drafts_for(mail: Mail, sent_to: str, settings: Settings) -> list[Draft]:
+def drafts_for(mail: NotificationRow, sent_to: str, settings: Settings) -> list[Draft]:
     if mail.copy_of_id:
         return []
     payload = {"of": mail.id, "claim": mail.claim}
@@ -21,17 +21,17 @@ def drafts_for(mail: Mail, sent_to: str, settings: Settings) -> list[Draft]:
     ]
 
 
-def compose_copy(mail: Mail) -> Composed:
+def compose_copy(mail: NotificationRow) -> Composed:
     """The stored mail, from which personal links are already gone."""
     data = db.session.get_one(StoredMessage, (mail.copy_of_id, mail.payload["claim"])).data
     return Composed(mail.subject, data, data, None)
 
 
-def _review(_mails: Sequence[Mail], site: Site) -> Check:
-    def check(mail: Mail) -> Letter | Stop:
+def _review(_mails: Sequence[NotificationRow], site: Site) -> Check:
+    def check(mail: NotificationRow) -> Content | Stop:
         if mail.to_address not in site.settings.bcc_emails:
             return Stop("The address is no longer a BCC address.")
-        return Letter("", mail.to_address, {})
+        return Content("", mail.to_address, {})
 
     return check
 

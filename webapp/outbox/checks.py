@@ -11,35 +11,35 @@ from sqlalchemy.exc import DBAPIError
 
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.mail.delivery import Cause, Disposition, Result
-from webapp.outbox import blocks
+from webapp.outbox import suppressions
 from webapp.outbox.drafts import NO_ADDRESS
-from webapp.outbox.kinds import KINDS, Letter, Mail, Stop
+from webapp.outbox.kinds import KINDS, Content, NotificationRow, Stop
 from webapp.outbox.models import Notification
 from webapp.outbox.verdicts import RECEIVED, Verdict
 from webapp.settings import Site
+from webapp.transports.base import Cause, Disposition, Result
 
 log = logging.getLogger(__name__)
 _N = Notification
 _COVERED = Stop("Another mail says all that this one would.", cause="superseded")
-Finding = Letter | Stop | Result
+Finding = Content | Stop | Result
 
 
-def check(mails: Sequence[Mail], site: Site) -> dict[int, Finding]:
-    """By id: a letter to send, a reason to stop, or the failure of a check that raised."""
+def check(mails: Sequence[NotificationRow], site: Site) -> dict[int, Finding]:
+    """By id: the content to send, a reason to stop, or the failure of a check that raised."""
     by_kind = defaultdict(list)
     for mail in mails:
         by_kind[mail.kind].append(mail)
     found: dict[int, Finding] = {}
     for batch in by_kind.values():
         found |= _review(batch, site)
-    letters = [(mail, letter) for mail in mails if isinstance(letter := found[mail.id], Letter)]
-    blocked = blocks.on((mail.recipient, letter.to_address) for mail, letter in letters if letter.to_address)
-    for mail, letter in letters:
-        if not letter.to_address:
+    valid = [(mail, content) for mail in mails if isinstance(content := found[mail.id], Content)]
+    blocked = suppressions.on((mail.recipient, content.to_address) for mail, content in valid if content.to_address)
+    for mail, content in valid:
+        if not content.to_address:
             found[mail.id] = NO_ADDRESS
-        elif entries := blocked.get((mail.recipient, letter.to_address)):
-            found[mail.id] = blocks.stop_for(KINDS[mail.kind], entries, try_mailbox=mail.tries_mailbox) or letter
+        elif entries := blocked.get((mail.recipient, content.to_address)):
+            found[mail.id] = suppressions.stop_for(KINDS[mail.kind], entries, try_mailbox=mail.tries_mailbox) or content
     return found
 
 
@@ -49,7 +49,10 @@ def foresee(rows: Iterable[Any], site: Site, *, retrying: bool = False, **change
     With `retrying`, they are taken as a person's Retry would leave them.
     It changes nothing, because only a check of claimed mail may write.
     """
-    mails = [Mail(*(getattr(row, name) for name in Mail._fields))._replace(claim=0, **changed) for row in rows]
+    mails = [
+        NotificationRow(*(getattr(row, name) for name in NotificationRow._fields))._replace(claim=0, **changed)
+        for row in rows
+    ]
     if retrying:
         mails = [mail._replace(tries_mailbox=True) if mail.cause == Cause.UNKNOWN_MAILBOX else mail for mail in mails]
     # No worker checks mail until there is a sender, so each check takes one for granted.
@@ -61,7 +64,7 @@ def foresee_unasked(rows: Sequence[Any], site: Site, *, retrying: bool = False) 
     """The same for mail that a person has not picked out by itself, which goes only if nothing has replaced it."""
     as_new = {} if retrying else {"tries_mailbox": False}
     found = foresee(rows, site, retrying=retrying, requested_by=None, resend_of_id=None, **as_new)
-    return found | dict.fromkeys(_covered([row for row in rows if isinstance(found[row.id], Letter)]), _COVERED)
+    return found | dict.fromkeys(_covered([row for row in rows if isinstance(found[row.id], Content)]), _COVERED)
 
 
 def _covered(going: Sequence[Any]) -> list[int]:
@@ -86,7 +89,7 @@ def _covered(going: Sequence[Any]) -> list[int]:
     ]
 
 
-def not_built(mail: Mail, error: Exception) -> Result:
+def not_built(mail: NotificationRow, error: Exception) -> Result:
     """One mail's trouble must not stop its batch. Mending a template or a record may cure it, so it is retried."""
     if isinstance(error, DBAPIError):
         raise error
@@ -96,7 +99,7 @@ def not_built(mail: Mail, error: Exception) -> Result:
     return Result(Disposition.TEMPORARY, storable, Cause.NOT_BUILT)
 
 
-def _review(batch: Sequence[Mail], site: Site) -> dict[int, Finding]:
+def _review(batch: Sequence[NotificationRow], site: Site) -> dict[int, Finding]:
     try:
         check_one = KINDS[batch[0].kind].review(batch, site)
         return {mail.id: check_one(mail) for mail in batch}

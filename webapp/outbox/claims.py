@@ -10,14 +10,14 @@ from sqlalchemy import ColumnElement, and_, func, select, text, update
 
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among
-from webapp.mail.message import wire_address
+from webapp.mail.mime.message import wire_address
 from webapp.outbox import message_ids, states
-from webapp.outbox.kinds import KINDS, Mail
+from webapp.outbox.kinds import KINDS, NotificationRow
 from webapp.outbox.models import Notification, Priority, Status
 from webapp.settings import Settings, Site
 
 _N = Notification.__table__.c
-MAIL_COLUMNS = [_N[name] for name in Mail._fields]
+ROW_COLUMNS = [_N[name] for name in NotificationRow._fields]
 _KEEP_TO_INDEX_ORDER = text("SET LOCAL enable_bitmapscan = off")
 _IN_TURN = (_N.priority, _N.next_attempt_at, _N.id)
 # A probe prefers mail that has not failed, then takes turns, so one that is always refused cannot hold the rest.
@@ -141,15 +141,15 @@ def candidates(selection: Selection, most: int, site: Site, now: datetime, *, pr
     return rows
 
 
-def claim(ids: Collection[int], site: Site, now: datetime) -> list[Mail]:
+def claim(ids: Collection[int], site: Site, now: datetime) -> list[NotificationRow]:
     """Make these candidates ours. Each keeps its Message-ID for all its attempts."""
     domain = wire_address(site.sender or "").rpartition("@")[2]
     message_id = message_ids.new(domain)
     values = states.claimed(secrets.randbits(63), now) | {"message_id": func.coalesce(_N.message_id, message_id)}
     # SQLite locks no row on reading it, so being due is asked again.
     statement = update(_N.id.table).where(among(_N.id, ids), _N.next_attempt_at <= now).values(values)
-    rows = db.session.connection().execute(statement.returning(*MAIL_COLUMNS)).all()
-    claimed = {mail.id: mail for mail in map(Mail._make, rows)}
+    rows = db.session.connection().execute(statement.returning(*ROW_COLUMNS)).all()
+    claimed = {mail.id: mail for mail in map(NotificationRow._make, rows)}
     return [claimed[row_id] for row_id in ids if row_id in claimed]
 
 

@@ -12,7 +12,7 @@ from sqlalchemy import select, update
 from webapp import clock
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among, chunks, insert_new
-from webapp.outbox import blocks, states
+from webapp.outbox import states, suppressions
 from webapp.outbox.kinds import KINDS, Stop
 from webapp.outbox.models import Notification, Priority, SpentKey, Status
 
@@ -70,8 +70,8 @@ def add_and_count(drafts: Iterable[Draft], priority: Priority) -> Added:
         for one, draft in queued.items()
         if draft.to_address and not draft.expects_stop
     }
-    stops = blocks.stops(list(wanted.values()))
-    suppressed = sum(stop.cause == blocks.Scope.SUPPRESSED for stop in stops if stop)
+    stops = suppressions.stops(list(wanted.values()))
+    suppressed = sum(stop.cause == suppressions.Scope.SUPPRESSED for stop in stops if stop)
     return Added(sorted(queued), [one for one, stop in zip(wanted, stops, strict=True) if not stop], suppressed)
 
 

@@ -7,9 +7,9 @@ from sqlalchemy import func, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp.db import AnyRow, Base, db
-from webapp.mail.delivery import Cause, Result
 from webapp.outbox.models import Attempt, Notification, Status
 from webapp.settings import Site
+from webapp.transports.base import Cause, Result
 from webapp.words import plural
 
 _PROBE_SECONDS = (15, 30, 60, 120, 300)

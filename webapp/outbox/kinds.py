@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from webapp.mail.message import Attachment
+from webapp.mail.mime.message import Attachment
 from webapp.outbox.models import Status
 from webapp.settings import Settings, Site
 
 
-class Mail(NamedTuple):
+class NotificationRow(NamedTuple):
     """The columns of a notification that a check or an attempt needs."""
 
     id: int
@@ -53,7 +53,7 @@ class Unsaved(NamedTuple):
 
 
 @dataclass(slots=True)
-class Letter:
+class Content:
     """The notification is still valid: who gets it now, and what its template may say."""
 
     to_name: str
@@ -89,7 +89,7 @@ def standard_policy(settings: Settings) -> RetryRule:
     return RetryRule(settings.event_attempts, settings.event_retry_minutes, settings.event_batch)
 
 
-Check = Callable[[Mail], Letter | Stop]
+Check = Callable[[NotificationRow], Content | Stop]
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Kind:
     name: str
     label: str
     # Loads current data for a batch in a few queries, and gives the check for each mail of it.
-    review: Callable[[Sequence[Mail], Site], Check]
+    review: Callable[[Sequence[NotificationRow], Site], Check]
     # Each audience's template variables, with their meanings. Most kinds have the one audience None.
     variables: Mapping[str | None, Mapping[str, str]]
     policy: Callable[[Settings], RetryRule] = standard_policy

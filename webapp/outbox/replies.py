@@ -2,7 +2,7 @@
 
 import re
 
-from webapp.mail.message import LINK_REMOVED
+from webapp.mail.mime.message import LINK_REMOVED
 from webapp.settings import Site
 
 

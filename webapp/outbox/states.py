@@ -10,9 +10,9 @@ Anything pending may be cancelled or skipped.
 from datetime import datetime
 from typing import Any
 
-from webapp.mail.delivery import Disposition, Result
-from webapp.outbox.kinds import Mail, RetryRule, Stop
+from webapp.outbox.kinds import NotificationRow, RetryRule, Stop
 from webapp.outbox.models import Outcome, Priority, Status
+from webapp.transports.base import Disposition, Result
 
 Columns = dict[str, Any]
 _OUTCOMES = {Disposition.ACCEPTED: Outcome.SENT, Disposition.UNCONFIRMED: Outcome.UNCONFIRMED}
@@ -45,7 +45,7 @@ def claimed(claim: int, now: datetime) -> Columns:
     return {"status": Status.PROCESSING, "claim": claim, "claimed_at": now, "next_attempt_at": None}
 
 
-def released(mail: Mail) -> Columns:
+def released(mail: NotificationRow) -> Columns:
     """It never went out, so it takes its old place in the queue and no attempt is used."""
     return {**_UNCLAIMED, "status": Status.QUEUED, "reason": None, "next_attempt_at": mail.due_at}
 
@@ -60,7 +60,9 @@ def stopped(stop: Stop, now: datetime, *, free_key: bool = True) -> Columns:
     return {**_finished(stop.status, now), "reason": stop.reason, "cause": stop.cause, **key}
 
 
-def attempted(mail: Mail, result: Result, rule: RetryRule, now: datetime, *, pauses: bool = False) -> Columns:
+def attempted(
+    mail: NotificationRow, result: Result, rule: RetryRule, now: datetime, *, pauses: bool = False
+) -> Columns:
     used = mail.attempts_used + 1
     match result.disposition:
         case Disposition.ACCEPTED:
@@ -82,7 +84,7 @@ def outcome(disposition: Disposition) -> Outcome:
     return _OUTCOMES.get(disposition, Outcome.FAILED)
 
 
-def _unconfirmed(mail: Mail, result: Result, rule: RetryRule, now: datetime) -> Columns:
+def _unconfirmed(mail: NotificationRow, result: Result, rule: RetryRule, now: datetime) -> Columns:
     used = mail.attempts_used + 1
     if mail.unconfirmed:
         retry_at, reason = None, "Again no reply came after the whole message went out. Two copies may have arrived."

@@ -9,8 +9,8 @@ from time import monotonic
 from webapp.accounts.permissions import Actor
 from webapp.db import db, lock_row
 from webapp.db.bulk import chunks
-from webapp.errors import Refused
-from webapp.jobs import chores, queues, schedule
+from webapp.errors import UserError
+from webapp.jobs import background, queues, schedule
 from webapp.outbox.models import Priority
 from webapp.records import fan_out
 from webapp.records.base import Record, parse
@@ -59,7 +59,7 @@ def changing(actor: Actor, *, notify: bool = True, in_page: bool = False, second
     _wake(change)
 
 
-def apply_to(change: Change, records: Iterable[Placed], on_error: Callable[[Refused], None] | None = None) -> None:
+def apply_to(change: Change, records: Iterable[Placed], on_error: Callable[[UserError], None] | None = None) -> None:
     for chunk in chunks(records, _CHUNK):
         parsed = [(where, _parsed(data, change.actor)) for where, data in chunk]
         _preload([record for _, record in parsed if isinstance(record, Record)], change)
@@ -89,14 +89,14 @@ def _begin(actor: Actor, notify: bool, in_page: bool, seconds: float) -> Change:
     return Change(actor, notify=notify, in_page=in_page, deadline=deadline)
 
 
-def _parsed(data: object, actor: Actor) -> Record | Refused:
+def _parsed(data: object, actor: Actor) -> Record | UserError:
     """A reader may pass a refusal in place of a record that it could not read."""
-    if isinstance(data, Refused):
+    if isinstance(data, UserError):
         return data
     try:
         record = parse(data)
         actor.require(*record.needs)
-    except Refused as problem:
+    except UserError as problem:
         return problem
     return record
 
@@ -109,12 +109,12 @@ def _preload(records: list[Record], change: Change) -> None:
         record_type.preload(some, change)
 
 
-def _apply_one(record: Record | Refused, change: Change) -> Refused | None:
-    if isinstance(record, Refused):
+def _apply_one(record: Record | UserError, change: Change) -> UserError | None:
+    if isinstance(record, UserError):
         return record
     try:
         record.apply(change)
-    except Refused as problem:
+    except UserError as problem:
         return problem
     return None
 
@@ -136,6 +136,6 @@ def _wake(change: Change) -> None:
     queues.dispatch(change.queued[Priority.IMMEDIATE])
     queues.dispatch(change.queued[Priority.FAN_OUT], queues.BULK)
     if change.report.deferred:
-        chores.wake()
+        background.wake()
     if change.settings_saved and (warning := schedule.sync_or_warn()):
         change.report.warnings.append(warning)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from webapp import fields
 from webapp.db import Referenced
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.records.change import Change
 
 TYPES: dict[str, type["Record"]] = {}
@@ -42,17 +42,17 @@ class Record(BaseModel):
 
 def parse(data: object) -> Record:
     if not isinstance(data, Mapping):
-        raise Refused("a record must be a JSON object")
+        raise UserError("a record must be a JSON object")
     name = data.get("type")
     if not isinstance(name, str) or name not in TYPES:
         problem = "is required" if name is None else f"{fields.quoted(name)} is not a type of record"
-        raise Refused(f"{problem}; use one of {', '.join(sorted(TYPES))}", field="type")
+        raise UserError(f"{problem}; use one of {', '.join(sorted(TYPES))}", field="type")
     try:
         return TYPES[name].model_validate({key: value for key, value in data.items() if key != "type"})
     except ValidationError as error:
         raise fields.refusal(error) from None
     except RecursionError:
-        raise Refused("a value is nested too deeply") from None
+        raise UserError("a value is nested too deeply") from None
 
 
 def _flat(values: Iterable[str | list[str] | None]) -> Iterable[str]:

@@ -11,7 +11,7 @@ from webapp.cases import access, rules
 from webapp.cases.models import Case, Document, Entry, Side
 from webapp.cases.trail import Happening
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.records import case_trail
 from webapp.records.apply import apply_to, changing, numbered
 from webapp.records.change import Change, Report
@@ -23,7 +23,7 @@ LINKS_A_DAY = 3
 _BETWEEN_LINKS = timedelta(minutes=10)
 
 
-class TooOften(Refused):
+class TooOften(UserError):
     """Past a limit of rate."""
 
 

@@ -13,7 +13,7 @@ from webapp.cases.models import Activity, Case, CaseTask, Document, DocumentCont
 from webapp.cases.trail import Happening
 from webapp.db import db
 from webapp.db.bulk import insert_many
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.records import case_trail
 from webapp.records.base import Record
 from webapp.records.change import Change
@@ -53,7 +53,7 @@ class ItemRecord(Record):
         if item := change.find(self.model, self.ref):
             return item, self._update(item, values, change)
         if missing := [name for name, value in {"case": ..., **self.defaults, **values}.items() if value is ...]:
-            raise Refused(f"is required for a new {self.type_name}", field=missing[0])
+            raise UserError(f"is required for a new {self.type_name}", field=missing[0])
         defaults = {"author": Side.STAFF, "visible": False, "created_at": change.now, "showings": 0, **self.defaults}
         item, _ = change.save(self.model, self.ref, values, **defaults)
         case_trail.log(change, Happening(rules.ADDED[self.type_name], item.case, item, {"showing": 0}))
@@ -62,7 +62,9 @@ class ItemRecord(Record):
     def _update(self, item: Item, values: dict[str, Any], change: Change) -> bool:
         for name in ("case", "author"):
             if name in values and values[name] != getattr(item, name):
-                raise Refused(f"cannot change once the {self.type_name} exists; give this one its own ref", field=name)
+                raise UserError(
+                    f"cannot change once the {self.type_name} exists; give this one its own ref", field=name
+                )
         was_shown = item.shown
         earlier = change.update(item, values)
         detail = {name: [old, values[name]] for name, old in earlier.items() if name != "sha256"}

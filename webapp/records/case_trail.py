@@ -13,7 +13,7 @@ from webapp.cases.rules import Untold
 from webapp.cases.trail import Happening
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.records.change import Change
 from webapp.settings import Settings
 
@@ -46,7 +46,7 @@ def users_changed(change: Change, users: Collection[User], *, were_admins: bool 
 def settings_changing(change: Change, old: Settings, new: Settings, changed: Collection[str]) -> None:
     if unknown := [name for name in new.case_mail_off if name not in rules.SWITCHES]:
         problem = f"{unknown[0]!r} is not mail that can be switched off; use {', '.join(rules.SWITCHES)}"
-        raise Refused(problem, field="case_mail_off")
+        raise UserError(problem, field="case_mail_off")
     change.flush()
     change.cache.pop(_DECIDING, None)
     if set(new.bcc_emails) - set(old.bcc_emails):

@@ -12,7 +12,7 @@ from webapp.accounts.permissions import Actor
 from webapp.cases.models import Case
 from webapp.db import Base, Referenced, db, new_rows
 from webapp.db.bulk import among
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Event, Registration
 from webapp.events.planning import Scope
 from webapp.outbox import drafts
@@ -38,7 +38,7 @@ class Report:
     withheld: int = 0  # Immediate mail that does not, as the change was saved without notifying.
     reminders: int = 0  # Newly planned.
     deferred: bool = False  # A worker is making the mail and bringing the reminders in line.
-    errors: list[Refused] = field(default_factory=list)  # Only a preview collects them.
+    errors: list[UserError] = field(default_factory=list)  # Only a preview collects them.
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -81,7 +81,7 @@ class Change:
     def require(self, model: type[R], ref: str, field: str) -> R:
         if found := self.find(model, ref):
             return found
-        raise Refused(f"there is no {model.__name__.lower()} with the ref {ref!r}", field=field)
+        raise UserError(f"there is no {model.__name__.lower()} with the ref {ref!r}", field=field)
 
     def save(
         self, model: type[R], ref: str, values: Mapping[str, Any], **defaults: Any
@@ -95,7 +95,7 @@ class Change:
         values = {**defaults, **values}
         for name, value in values.items():
             if value is ...:
-                raise Refused(f"is required for a new {model.__name__.lower()}", field=name)
+                raise UserError(f"is required for a new {model.__name__.lower()}", field=name)
         self.cache[model, ref] = row = model(ref=ref, **values)
         self.add(row)
         self.report.new += 1

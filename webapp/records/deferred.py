@@ -7,12 +7,12 @@ from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db.bulk import chunks
 from webapp.events import planning
 from webapp.events.changes import News
-from webapp.jobs import chores
+from webapp.jobs import background
 from webapp.records import fan_out
 from webapp.records.apply import changing
 
 
-@chores.handler(fan_out.REPLAN)
+@background.handler(fan_out.REPLAN)
 def replan(registration_ids: list[int], as_of: str) -> None:
     """As of the change, so that a reminder whose time came while this waited is still planned."""
     for chunk in chunks(registration_ids, 2000):
@@ -20,7 +20,7 @@ def replan(registration_ids: list[int], as_of: str) -> None:
             planning.replan(chunk, datetime.fromisoformat(as_of))
 
 
-@chores.handler(fan_out.ANNOUNCE)
+@background.handler(fan_out.ANNOUNCE)
 def announce(news: list[Any], registration_ids: list[int]) -> None:
     with changing(COMMAND_LINE) as change:
         fan_out.announce(change, News(*news), registration_ids)

@@ -9,11 +9,11 @@ from webapp import audit, fields
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db
 from webapp.db.bulk import chunks
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events import attendees, messages, times
 from webapp.events.messages import MOST_BYTES_IN_ALL, MOST_FILE_BYTES, EventMessage
 from webapp.events.models import Booking, Event, event_key
-from webapp.jobs import chores
+from webapp.jobs import background
 from webapp.outbox import drafts
 from webapp.records.apply import changing
 from webapp.records.base import Record
@@ -53,14 +53,14 @@ class EventMessageRecord(Record):
     def apply(self, change: Change) -> None:
         existing = change.find(EventMessage, self.ref)
         if not (existing or self.event):
-            raise Refused("is required for a new message", field="event")
+            raise UserError("is required for a new message", field="event")
         event = existing.event if existing and not self.event else change.require(Event, self.event, "event")
         values = self._values(event)
         changed = {name for name, value in values.items() if not existing or getattr(existing, name) != value}
         if existing:
             _check_still_open(existing, changed)
         if "send_at" in changed and values["send_at"] and values["send_at"] <= change.now:
-            raise Refused("has already passed; leave it empty to send the message now", field="send_at")
+            raise UserError("has already passed; leave it empty to send the message now", field="send_at")
         defaults = {"subject": ..., "text": ..., "audience": Booking.CONFIRMED, "withdrawn": False}
         origin = {"author": change.actor.name, "created_at": change.now, "knew_cancelled": event.cancelled}
         message, _ = change.save(EventMessage, self.ref, values, **defaults, **origin)
@@ -81,9 +81,9 @@ class EventMessageRecord(Record):
 
 def _check_still_open(message: EventMessage, changed: set[str]) -> None:
     if changed and message.withdrawn:
-        raise Refused("this message was withdrawn; give a new one its own ref", field="ref")
+        raise UserError("this message was withdrawn; give a new one its own ref", field="ref")
     if changed - {"withdrawn"} and message.released_at:
-        raise Refused("this message has gone out and can only be withdrawn; give a new one its own ref", field="ref")
+        raise UserError("this message has gone out and can only be withdrawn; give a new one its own ref", field="ref")
 
 
 def _follow_up(message: EventMessage, change: Change) -> None:
@@ -94,13 +94,13 @@ def _follow_up(message: EventMessage, change: Change) -> None:
     audience = messages.audience(message.event_id, message.audience)
     _check_attachment(message, len(audience))
     if message.send_at:
-        chores.add(_RELEASE, due_at=message.send_at, message_id=message.id)
+        background.add(_RELEASE, due_at=message.send_at, message_id=message.id)
         return
     message.released_at = change.now
     if not change.notify:
         change.withhold(event_key(message.event_id), len(audience))
     elif change.in_page and len(audience) > MOST_IN_A_PAGE:
-        chores.add(messages.DRAFT, message_id=message.id, registration_ids=audience)
+        background.add(messages.DRAFT, message_id=message.id, registration_ids=audience)
         change.report.deferred = True
         change.report.mails += attendees.count_reachable(audience, messages.MESSAGE.name)
     else:
@@ -109,11 +109,11 @@ def _follow_up(message: EventMessage, change: Change) -> None:
 
 def _check_attachment(message: EventMessage, recipients: int) -> None:
     if bool(message.attachment) != bool(message.attachment_name):
-        raise Refused("needs both a name and some content", field="attachment")
+        raise UserError("needs both a name and some content", field="attachment")
     if len(message.attachment or b"") * recipients > MOST_BYTES_IN_ALL:
         most = MOST_BYTES_IN_ALL // recipients // 1000
         problem = f"is too large for {recipients:,} people, who can be sent {most:,} kB; put a link to it in the text"
-        raise Refused(problem, field="attachment")
+        raise UserError(problem, field="attachment")
 
 
 def _send(message: EventMessage, registration_ids: list[int], change: Change) -> None:
@@ -123,16 +123,16 @@ def _send(message: EventMessage, registration_ids: list[int], change: Change) ->
         change.store_mail()
 
 
-@chores.handler(messages.DRAFT)
+@background.handler(messages.DRAFT)
 def _draft(message_id: int, registration_ids: list[int]) -> None:
     with changing(COMMAND_LINE) as change:
         if (message := db.session.get(EventMessage, message_id)) and not message.withdrawn:
             _send(message, registration_ids, change)
 
 
-@chores.handler(_RELEASE)
+@background.handler(_RELEASE)
 def _release(message_id: int) -> None:
-    """Its mail is timed mail, which the task takes. A message that was given a new time has a chore for that too."""
+    """Its mail is timed mail, which the task takes. A message that was given a new time has a job for that too."""
     with changing(COMMAND_LINE) as change:
         message = db.session.get(EventMessage, message_id)
         if message and not (message.withdrawn or message.released_at) and (message.send_at or change.now) <= change.now:

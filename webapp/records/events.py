@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, select
 
 from webapp import fields
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events import revisions, times
 from webapp.events.models import Definition, Event, Venue
 from webapp.events.revisions import Revision
@@ -95,7 +95,7 @@ class DefinitionRecord(Record):
         definition, earlier = change.save(Definition, self.ref, self.given(), name=self.ref, amount=..., unit=...)
         if definition.amount > (most := _LONGEST_OFFSET[definition.unit]):
             definition.amount = most  # A preview goes on after an error, and must be able to store the row.
-            raise Refused(f"must be at most {most:,} {definition.unit}", field="amount")
+            raise UserError(f"must be at most {most:,} {definition.unit}", field="amount")
         change.flush()
         change.cache.pop(_DEFINITIONS, None)
         change.replan.everything |= bool(earlier)
@@ -138,4 +138,4 @@ def _definition_id(name: str, change: Change) -> int:
     if found := next((each.id for each in known if each.ref == name), None) or by_name.get(name.lower()):
         return found
     choices = ", ".join(each.ref for each in known)
-    raise Refused(f"there is no reminder definition {name!r}; there are {choices}", field="reminders")
+    raise UserError(f"there is no reminder definition {name!r}; there are {choices}", field="reminders")

@@ -7,7 +7,7 @@ from webapp.db import db
 from webapp.events import attendees, bookings, changes, planning
 from webapp.events.changes import News
 from webapp.events.models import Event, event_key
-from webapp.jobs import chores
+from webapp.jobs import background
 from webapp.outbox import drafts
 from webapp.outbox.models import Priority
 from webapp.records.change import FEW, Change
@@ -34,7 +34,7 @@ def _replan_reminders(change: Change) -> None:
     ids = change.replan.registration_ids(change.now)
     if change.in_page and len(ids) > MOST_IN_A_PAGE:
         # Meanwhile, the check before each attempt stops any reminder that this change made wrong.
-        chores.add(REPLAN, registration_ids=ids, as_of=change.now.isoformat())
+        background.add(REPLAN, registration_ids=ids, as_of=change.now.isoformat())
         change.report.deferred = True
     else:
         change.report.reminders += planning.replan(ids, change.now)
@@ -54,7 +54,7 @@ def _tell_of_change(change: Change, event: Event) -> None:
     change.report.mails += sum(attendees.count_reachable(ids, news.kind) for ids in (audience.outdated, audience.owed))
     ids = sorted({*hearing, *audience.unsure})
     if change.in_page and len(ids) > MOST_IN_A_PAGE:
-        chores.add(ANNOUNCE, news=list(news), registration_ids=ids)
+        background.add(ANNOUNCE, news=list(news), registration_ids=ids)
         change.report.deferred = True
     elif ids:
         announce(change, news, ids)

@@ -10,7 +10,7 @@ from typing import TextIO
 from pydantic_core import from_json
 
 from webapp import fields
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.records.apply import Placed
 
 LONGEST_LINE = 30_000_000  # Room for a document of 20 MB, in base64.
@@ -23,7 +23,7 @@ def spooled(file: TextIO) -> Iterator[TextIO]:
         try:
             shutil.copyfileobj(file, copy)
         except UnicodeError:
-            raise Refused("the file is not UTF-8 text; save it as UTF-8") from None
+            raise UserError("the file is not UTF-8 text; save it as UTF-8") from None
         copy.seek(0)
         yield copy
 
@@ -31,7 +31,7 @@ def spooled(file: TextIO) -> Iterator[TextIO]:
 def read(file: TextIO) -> Iterator[Placed]:
     for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), ""), 1):
         if len(line) > LONGEST_LINE:
-            raise Refused(f"is longer than {LONGEST_LINE:,} characters", where=f"line {number}")
+            raise UserError(f"is longer than {LONGEST_LINE:,} characters", where=f"line {number}")
         if line.strip():
             yield f"line {number}", _decoded(line)
 
@@ -40,4 +40,4 @@ def _decoded(line: str) -> object:
     try:
         return from_json(line.strip(), allow_inf_nan=False)
     except ValueError as error:
-        return Refused(f"is not JSON{fields.place_in_json(error)}; write one whole record on each line")
+        return UserError(f"is not JSON{fields.place_in_json(error)}; write one whole record on each line")

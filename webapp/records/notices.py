@@ -9,7 +9,7 @@ from sqlalchemy import select
 from webapp import fields
 from webapp.db import db
 from webapp.db.bulk import among, insert_new, update_many
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.notices import notice as notices
 from webapp.notices.models import Notice
 from webapp.people.models import Person
@@ -51,7 +51,7 @@ class NoticeRecord(Record):
             notice = change.cache[_Notice, self.ref] = self._whole()
             change.report.new += 1
         elif notice.person != person.ref:
-            raise Refused(f"the notice {self.ref!r} is to someone else; give this one its own ref", field="person")
+            raise UserError(f"the notice {self.ref!r} is to someone else; give this one its own ref", field="person")
         elif not change.update(notice, self.given()):
             return
         notice.revision += 1
@@ -62,7 +62,7 @@ class NoticeRecord(Record):
     def _whole(self) -> _Notice:
         if not (self.person and self.subject and self.text):
             missing = next(name for name in ("person", "subject", "text") if not getattr(self, name))
-            raise Refused("is required for a new notice", field=missing)
+            raise UserError("is required for a new notice", field=missing)
         return _Notice(self.person, self.subject, self.text)
 
 

@@ -9,7 +9,7 @@ from webapp.accounts import roles
 from webapp.accounts.models import Role, User
 from webapp.accounts.permissions import ADMIN
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.records import case_trail
 from webapp.records.base import Record
 from webapp.records.change import Change
@@ -50,7 +50,7 @@ class UserRecord(Record):
     def _free_address(self) -> str:
         address = self.email.lower()
         if other := db.session.scalar(select(User.ref).where(User.email == address, User.ref != self.ref)):
-            raise Refused(f"{address} already belongs to a user (ref {other!r})", field="email")
+            raise UserError(f"{address} already belongs to a user (ref {other!r})", field="email")
         return address
 
 
@@ -64,7 +64,7 @@ def save_role(change: Change, role: Role | None, name: str, permissions: Collect
 def role_named(name: str) -> Role:
     known = {role.name.lower(): role for role in db.session.scalars(select(Role).order_by(Role.id))}
     if name.lower() not in known:
-        raise Refused(f"there is no role {name!r}; there are {', '.join(known)}", field="role")
+        raise UserError(f"there is no role {name!r}; there are {', '.join(known)}", field="role")
     return known[name.lower()]
 
 
@@ -74,7 +74,7 @@ def _keep_an_admin(user: User, role: Role, active: bool) -> None:
     others = select(User.password_hash).join(Role).where(Role.name == ADMIN, User.active, User.id != user.id)
     passwords, field = db.session.scalars(others).all(), "role" if active else "active"
     if not passwords:
-        raise Refused("this is the last active admin; make another first", field=field)
+        raise UserError("this is the last active admin; make another first", field=field)
     # An admin with no password is not missed, so a site that only records have set up can change its admins.
     if user.password_hash and not any(passwords):
-        raise Refused("this is the last admin who can sign in; wait until another has chosen a password", field=field)
+        raise UserError("this is the last admin who can sign in; wait until another has chosen a password", field=field)

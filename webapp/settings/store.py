@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp import config
 from webapp.db import Base, db
-from webapp.mail.hosts import is_loopback
+from webapp.hosts import is_loopback
 from webapp.settings.values import Settings
 
 

@@ -12,7 +12,7 @@ from werkzeug.exceptions import HTTPException
 
 from webapp.accounts.throttle import TooMany
 from webapp.db import db
-from webapp.errors import Forbidden, Refused
+from webapp.errors import Forbidden, UserError
 from webapp.web.display import sentence
 from webapp.web.oversize import MOST_BYTES
 
@@ -38,7 +38,7 @@ _API_WORDS = {
 def install(app: Flask) -> None:
     app.register_error_handler(HTTPException, _http_error)
     app.register_error_handler(CSRFError, _expired_form)
-    app.register_error_handler(Refused, _refusal)
+    app.register_error_handler(UserError, _refusal)
     app.register_error_handler(TooMany, _too_many)
     app.register_error_handler(exc.OperationalError, _database_away)
     app.register_error_handler(exc.TimeoutError, _database_away)
@@ -76,7 +76,7 @@ def _expired_form(_error: CSRFError) -> Response:
     return _page(400, "This form has expired, so nothing was changed. Go back, reload the page and try again.")
 
 
-def _refusal(refusal: Refused) -> Response:
+def _refusal(refusal: UserError) -> Response:
     return _page(403 if isinstance(refusal, Forbidden) else 400, sentence(str(refusal)))
 
 

@@ -11,8 +11,8 @@ from wtforms.widgets import CheckboxInput, TextInput
 
 from webapp import records
 from webapp.db import Referenced, db
-from webapp.errors import Forbidden, Refused
-from webapp.mail.defaults import LANGUAGES
+from webapp.errors import Forbidden, UserError
+from webapp.mail.templates.defaults import LANGUAGES
 from webapp.web import once
 from webapp.web.access import actor
 from webapp.web.display import sentence
@@ -89,7 +89,7 @@ class Form(FlaskForm):
             return {"type": record_type, "ref": row.ref, **self.touched()}
         return {"type": record_type, "ref": model.new_ref(), **self.values()}
 
-    def refuse(self, refusal: Refused, names: Mapping[str, str] | None = None) -> None:
+    def refuse(self, refusal: UserError, names: Mapping[str, str] | None = None) -> None:
         """Mark the field that the refusal names. `names` gives the form's field for a record's, where they differ."""
         name = (names or {}).get(refusal.field or "", refusal.field or "")
         if name in self:
@@ -102,7 +102,7 @@ class Form(FlaskForm):
         """A refusal inside the block ends it, undoes it and marks the form."""
         try:
             yield
-        except Refused as refusal:
+        except UserError as refusal:
             if isinstance(refusal, Forbidden) and not refusal.field:
                 raise
             db.session.rollback()
@@ -184,10 +184,10 @@ def send_now(record: Mapping[str, Any], done: str) -> None:
     with records.changing(actor(), in_page=True) as change:
         records.apply_to(change, records.numbered(record))
         if not (mails := change.report.mails):
-            raise Refused("this would reach nobody, so nothing was sent")
+            raise UserError("this would reach nobody, so nothing was sent")
         if not is_as_promised(mails):
             now = plural(mails, "person", "people")
-            raise Refused(f"nothing was sent, as the list has changed since you opened this page. It now has {now}")
+            raise UserError(f"nothing was sent, as the list has changed since you opened this page. It now has {now}")
     announce(change.report, done)
 
 

@@ -6,7 +6,7 @@ from tests.support.web import add_user
 from webapp.accounts.models import User
 from webapp.accounts.passwords import set_password
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 ZOE = ("Zoe", "zoe@example.org")
 
@@ -53,7 +53,7 @@ def test_the_only_admin_who_can_sign_in_stays_until_another_can(office, sign_in)
     client = sign_in(ref="ada")
     client.submit("/users/new", {"email": "ben@example.org", "role": "admin"})
     assert "last admin who can sign in" in client.submit(f"/users/{client.user.id}", {"role": "staff"}).errors["role"]
-    with pytest.raises(Refused, match="active: this is the last admin who can sign in"):
+    with pytest.raises(UserError, match="active: this is the last admin who can sign in"):
         office.apply(user("eve", role="admin"), edit("user", "ada", active=False))
     office.apply(user("eve", role="admin"))
     set_password(office.get(User, "eve"), "long enough")
@@ -64,7 +64,7 @@ def test_the_only_admin_who_can_sign_in_stays_until_another_can(office, sign_in)
 def test_records_can_replace_an_admin_who_has_no_password(office):
     office.apply(user("ada", role="admin"))
     assert office.apply(user("eve", role="admin"), edit("user", "ada", role="staff")).changed == 1
-    with pytest.raises(Refused, match="last active admin"):
+    with pytest.raises(UserError, match="last active admin"):
         office.apply(edit("user", "eve", active=False))
 
 

@@ -6,7 +6,7 @@ from tests.support.records import crowd, edit, event, person, registration, user
 from webapp.cli.context import connected
 from webapp.config import Config
 from webapp.db import db, schema
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Event
 from webapp.people.models import Person
 from webapp.web import paging
@@ -106,7 +106,7 @@ def test_a_form_says_what_it_needs(sign_in, name, typed, message):
     ],
 )
 def test_so_does_a_record(office, record, message):
-    with pytest.raises(Refused) as refusal:
+    with pytest.raises(UserError) as refusal:
         office.apply(record)
     assert str(refusal.value) == message
 

@@ -8,7 +8,7 @@ from icalendar import Component
 from icalendar.timezone.windows_to_olson import WINDOWS_TO_OLSON
 
 from webapp import fields
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports.kinds.base import Values
 
 
@@ -19,7 +19,7 @@ def zone_named(name: str) -> str | None:
 def check_zone(given: Any, field: str) -> None:
     """The library reads a time in a zone that it does not know as a time with no zone."""
     if (name := given.params.get("TZID")) and isinstance(given.dt, datetime) and not given.dt.tzinfo:
-        raise Refused(f"the time zone {name!r} is unknown, and the file does not define it", field=field)
+        raise UserError(f"the time zone {name!r} is unknown, and the file does not define it", field=field)
 
 
 def span(entry: Component, home_zone: str | None) -> Values:

@@ -13,7 +13,7 @@ from icalendar.timezone import tzp
 from sqlalchemy import select
 
 from webapp import clock
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Event
 from webapp.imports import limits
 from webapp.imports.calendar.series import UNREADABLE, Series
@@ -44,7 +44,7 @@ class CalendarReading(Reading):
         limits.check(utf8.upper().count(b"BEGIN:VEVENT"), limits.CALENDAR_ENTRIES, "calendar entries")
         self._now = clock.now()
         self._horizon = self._now + timedelta(days=limits.HORIZON_DAYS)
-        self._events: list[tuple[str, Values | Refused]] = []
+        self._events: list[tuple[str, Values | UserError]] = []
         self._whole: set[str] = set()  # The series of which the file lists every coming date.
         with _zones_in_use, warnings.catch_warnings(action="ignore"):
             # The library remembers zones by name, and two files may mean different things by one name.
@@ -65,7 +65,7 @@ class CalendarReading(Reading):
             try:
                 yield from ((where, venue) for venue in (venues.place(event) if isinstance(event, dict) else ()))
                 yield where, event
-            except Refused as problem:
+            except UserError as problem:
                 yield where, problem
         yield from ((None, {"type": "event", "ref": ref, "cancelled": True}) for ref in dropped)
 
@@ -75,11 +75,11 @@ class CalendarReading(Reading):
             try:
                 self._events += [(series.where, event) for event in series.events(self._now, self._horizon)]
                 self._whole |= {series.ref} if series.is_whole else set()
-            except Refused as problem:
+            except UserError as problem:
                 self._events.append((series.where, problem))
             limits.check(len(self._events), limits.ROWS, "dates")
             if time.monotonic() > deadline:
-                raise Refused(f"the repeating events take more than {limits.CALENDAR_SECONDS} seconds to work out")
+                raise UserError(f"the repeating events take more than {limits.CALENDAR_SECONDS} seconds to work out")
         repeating = sum(series.repeats for series in all_series)
         self.outcome.note_number(f"Repeated from today to {self._horizon:%Y-%m-%d}", repeating, "series", "series")
 
@@ -95,9 +95,9 @@ def _series(utf8: bytes) -> list[Series]:
     try:
         calendars = icalendar.Calendar.from_ical(lines, multiple=True)
     except UNREADABLE:
-        raise Refused("the calendar cannot be read; export it again as an ICS file") from None
+        raise UserError("the calendar cannot be read; export it again as an ICS file") from None
     if not calendars or not utf8.upper().rstrip().endswith(b"END:VCALENDAR"):
-        raise Refused("the calendar is cut short: it does not end with END:VCALENDAR")
+        raise UserError("the calendar is cut short: it does not end with END:VCALENDAR")
     found: dict[str, list[tuple[int, icalendar.Component, icalendar.Component]]] = defaultdict(list)
     entries = ((calendar, entry) for calendar in calendars for entry in calendar.walk("VEVENT"))
     for number, (calendar, entry) in enumerate(entries, 1):
@@ -107,5 +107,5 @@ def _series(utf8: bytes) -> list[Series]:
         entry["UID"] = uid
         found[uid].append((number, calendar, entry))
     if not found:
-        raise Refused("the calendar holds no events")
+        raise UserError("the calendar holds no events")
     return [Series(uid, parts[0][0], parts[0][1], [entry for *_, entry in parts]) for uid, parts in found.items()]

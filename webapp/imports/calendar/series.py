@@ -8,7 +8,7 @@ from typing import Any
 import recurring_ical_events
 from icalendar import Calendar, Component
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports import limits
 from webapp.imports.calendar import moments
 from webapp.imports.kinds.base import Values
@@ -37,7 +37,7 @@ class Series:
             latest = max(reversed(self._entries), key=lambda entry: int(entry.get("SEQUENCE", 0)))
             return [self._event(latest, self.ref)]
         except UNREADABLE:
-            raise Refused("cannot be read; check its dates and its rule for repeating") from None
+            raise UserError("cannot be read; check its dates and its rule for repeating") from None
 
     def _occurrences(self, now: datetime, horizon: datetime) -> list[Values]:
         alone = Calendar()
@@ -47,7 +47,7 @@ class Series:
         # A day more at each end, as all-day and floating events have no zone to compare by.
         found = recurring_ical_events.of(alone).between(now - timedelta(days=1), horizon + timedelta(days=1))
         if len(found) > limits.OCCURRENCES:
-            raise Refused(f"repeats more than {limits.OCCURRENCES:,} times in {limits.HORIZON_DAYS} days")
+            raise UserError(f"repeats more than {limits.OCCURRENCES:,} times in {limits.HORIZON_DAYS} days")
         events, on_day = [], Counter[date]()
         for entry in sorted(found, key=lambda entry: entry.decoded("RECURRENCE-ID").isoformat()):
             # Named by its day, so that a series that moves to another hour keeps its events and their bookings.
@@ -80,18 +80,18 @@ class Series:
 def _check(entry: Component) -> None:
     for name, _ in entry.errors:
         if name is None or name in _TIMES:
-            raise Refused("cannot be read; correct it in the calendar and export it again", field=name)
+            raise UserError("cannot be read; correct it in the calendar and export it again", field=name)
     if "DTSTART" not in entry:
-        raise Refused("is required", field="DTSTART")
+        raise UserError("is required", field="DTSTART")
     for name in ("DTSTART", "DTEND", "RECURRENCE-ID"):
         if name in entry:
             moments.check_zone(entry[name], name)
     for rule in _all(entry, "RRULE"):
         in_a_day = math.prod(len(rule.get(part, [0])) for part in ("BYHOUR", "BYMINUTE", "BYSECOND"))
         if in_a_day > 24 or {"HOURLY", "MINUTELY", "SECONDLY"} & set(rule.get("FREQ", [])):
-            raise Refused("repeats every hour or more often, which cannot be imported", field="RRULE")
+            raise UserError("repeats every hour or more often, which cannot be imported", field="RRULE")
         if int(rule.get("INTERVAL", [1])[0]) < 1:
-            raise Refused("needs an INTERVAL of 1 or more", field="RRULE")
+            raise UserError("needs an INTERVAL of 1 or more", field="RRULE")
 
 
 def _all(entry: Component, name: str) -> list[Any]:

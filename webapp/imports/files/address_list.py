@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports import cells
 from webapp.imports.files.grid import Line
 
@@ -34,5 +34,5 @@ def _name(text: str, number: int) -> str:
     parts = _BETWEEN.split(text[:_LONGEST_NAME])
     if len(parts) > 2 or (len(parts) == 2 and cells.is_booking(parts[1])):
         problem = f"{text[:80]!r} is more than a name. Add a first row that names the columns"
-        raise Refused(problem, where=f"row {number}")
+        raise UserError(problem, where=f"row {number}")
     return " ".join(parts) if ", " not in text else text

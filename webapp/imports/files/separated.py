@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports import limits
 from webapp.imports.files.grid import TOP_ROWS, Grid, Line, is_filled
 
@@ -17,7 +17,7 @@ _EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?[^\r\n]*', re.IGNORECASE)
 def grids(text: bytes) -> Iterator[Grid]:
     """One for each separator. The header shows which is right."""
     if (at := text.find(b"\0")) >= 0:
-        raise Refused(
+        raise UserError(
             "holds a NUL character, so this is not CSV text. Save it as CSV or XLSX, or name its encoding",
             where=f"line {len(text[: at + 1].splitlines())}",
         )
@@ -45,4 +45,4 @@ def _rows(text: bytes, separator: str, *, strict: bool) -> Iterator[Line]:
     except csv.Error:
         problem = "has a quotation mark that is not closed where its cell ends, or a cell that is too long"
         if strict or not number:
-            raise Refused(problem, where=f"row {number + 1}") from None
+            raise UserError(problem, where=f"row {number + 1}") from None

@@ -1,6 +1,6 @@
 """From bytes to text."""
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 
 def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
@@ -9,9 +9,9 @@ def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
         try:
             return data.decode(encoding).removeprefix("\ufeff").encode(), encoding
         except LookupError:
-            raise Refused(f"{encoding!r} is not an encoding; use one such as utf-8 or windows-1250") from None
+            raise UserError(f"{encoding!r} is not an encoding; use one such as utf-8 or windows-1250") from None
         except ValueError:
-            raise Refused(f"the file is not {encoding} text; choose another encoding") from None
+            raise UserError(f"the file is not {encoding} text; choose another encoding") from None
     from bs4 import UnicodeDammit  # Slow to load, and few commands need it.
 
     # Latin-1 reads any bytes, so the library never goes on to guess by statistics, which misreads short files.

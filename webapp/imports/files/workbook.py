@@ -11,7 +11,7 @@ from xml.parsers.expat import ExpatError
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports.files import workbook_size
 from webapp.imports.files.grid import TOP_ROWS, Grid, Line, is_filled
 
@@ -26,7 +26,9 @@ def is_workbook(data: bytes) -> bool:
 class Workbook:
     def __init__(self, data: bytes) -> None:
         if data.startswith(_OLD_OFFICE):
-            raise Refused("the file is an old Excel workbook or has a password; save it as XLSX without one, or as CSV")
+            raise UserError(
+                "the file is an old Excel workbook or has a password; save it as XLSX without one, or as CSV"
+            )
         try:
             workbook_size.check(zipfile.ZipFile(io.BytesIO(data)))
             self._book = CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -38,7 +40,7 @@ class Workbook:
     def grids(self, wanted: str | None) -> Iterator[Grid]:
         names = [name for name in self.sheets if not wanted or name.casefold() == wanted.casefold()]
         if wanted and not names:
-            raise Refused(f"there is no sheet {wanted!r}; there are {', '.join(self.sheets)}")
+            raise UserError(f"there is no sheet {wanted!r}; there are {', '.join(self.sheets)}")
         for name in names:
             try:
                 sheet = self._book.get_sheet_by_name(name, load_merged_cells=False)
@@ -49,8 +51,8 @@ class Workbook:
                 yield Grid(top, partial(_rows, sheet), partial(_lines, sheet), name)
 
 
-def _damaged() -> Refused:
-    return Refused("the file is not a whole XLSX workbook; save it again as XLSX or CSV")
+def _damaged() -> UserError:
+    return UserError("the file is not a whole XLSX workbook; save it again as XLSX or CSV")
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Line]:

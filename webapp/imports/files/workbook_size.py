@@ -4,7 +4,7 @@ from functools import lru_cache
 from xml.parsers import expat
 from zipfile import ZipFile
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports import limits
 
 _MOST_PARTS = 2000
@@ -13,7 +13,7 @@ _MOST_PARTS = 2000
 def check(archive: ZipFile) -> None:
     parts = archive.infolist()
     if not any(part.filename.lower().endswith("workbook.xml") for part in parts):
-        raise Refused("the file is not an XLSX workbook; save it as XLSX or CSV")
+        raise UserError("the file is not an XLSX workbook; save it as XLSX or CSV")
     limits.check(len(parts), _MOST_PARTS, "parts")
     limits.check(sum(part.file_size for part in parts), limits.UNPACKED_BYTES, "bytes when unpacked")
     for part in parts:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any, ClassVar
 
 from webapp.db import Referenced
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports import dates
 from webapp.imports.columns import Field
 from webapp.imports.kinds.numbering import refuse_strangers
@@ -76,15 +76,15 @@ class TableReading(Reading):
         for row in self.good_rows():
             try:
                 step(row)
-            except Refused as problem:
+            except UserError as problem:
                 row.problem = problem.with_traceback(None)
 
     def require_column(self, *any_of: str) -> None:
         if self.table.match.keys().isdisjoint(any_of):
             found = ", ".join(column.heading for column in self.outcome.columns[:20])
-            raise Refused(f"no column is matched to {' or '.join(any_of)}. The columns are: {found}")
+            raise UserError(f"no column is matched to {' or '.join(any_of)}. The columns are: {found}")
 
-    def explain(self, refusal: Refused) -> Problem:
+    def explain(self, refusal: UserError) -> Problem:
         """In the file's own terms: its heading for the field, and the value if the message lacks it."""
         problem, field = super().explain(refusal), refusal.field or ""
         if source := next((name for name in (field, *self.sources.get(field, ())) if name in self.table.match), None):
@@ -97,7 +97,7 @@ class TableReading(Reading):
 
     def read_cells(self, row: Row) -> None:
         if not row.values:
-            raise Refused("has nothing in the matched columns; fill it in or remove it")
+            raise UserError("has nothing in the matched columns; fill it in or remove it")
         for name, text in row.values.items():
             try:
                 if _FORMULA_ERROR.fullmatch(text):
@@ -108,7 +108,7 @@ class TableReading(Reading):
                     row.values[name] = self._readers[name](text)
             except ValueError as error:
                 self.outcome.asks_date_order |= isinstance(error, dates.TwoWays)
-                raise Refused(str(error), field=name) from None
+                raise UserError(str(error), field=name) from None
 
     def _keep_samples(self) -> None:
         for row in self.table.rows[:SAMPLES]:

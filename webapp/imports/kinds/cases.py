@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from webapp.accounts.models import User
 from webapp.cases.models import Case
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports import cells
 from webapp.imports.columns import Field
 from webapp.imports.kinds import directory
@@ -63,11 +63,11 @@ class Cases(TableReading):
     def tidy(self, row: Row) -> None:
         values = row.values
         if not values.keys() & {"ref", "title"}:
-            raise Refused("is required", field="title")
+            raise UserError("is required", field="title")
         directory.tidy_person(values)
         if due := values.pop("due", None):
             if not due.day:
-                raise Refused(f"{due.clock:%H:%M} is a time, not a date", field="due")
+                raise UserError(f"{due.clock:%H:%M} is a time, not a date", field="due")
             values["due"] = due.day
 
     def identify(self) -> None:

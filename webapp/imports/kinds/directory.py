@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlalchemy import func, select
 
 from webapp.db.bulk import among
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports import cells
 from webapp.imports.columns import Field
 from webapp.imports.files.address_list import ADDRESS
@@ -136,4 +136,4 @@ class Companions:
 
 def require_person(values: Values, field: str) -> None:
     if not values.keys() & {field, "name", "email"}:
-        raise Refused("names nobody; give a name or an email address", field="email")
+        raise UserError("names nobody; give a name or an email address", field="email")

@@ -7,7 +7,7 @@ from datetime import date, datetime, time
 from sqlalchemy import select
 
 from webapp import clock
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Event
 from webapp.imports import cells, dates
 from webapp.imports.columns import Field
@@ -76,12 +76,12 @@ class Events(TableReading):
         if cells.says_cancelled(values.get("status", "")):
             values["cancelled"] = True
         if not values.keys() & {"ref", "title"}:
-            raise Refused("is required", field="title")
+            raise UserError("is required", field="title")
         start, end = _joined(values, _STARTS), _joined(values, _ENDS)
         all_day = values.pop("all_day", False)
         for name, day, time_of_day in (("start", *start), ("end", end.day or (end.clock and start.day), end.clock)):
             if time_of_day and not day:
-                raise Refused(f"{time_of_day:%H:%M} needs a date", field=name)
+                raise UserError(f"{time_of_day:%H:%M} needs a date", field=name)
             if day:
                 values[name] = _written(day, None if all_day else time_of_day)
 
@@ -112,7 +112,7 @@ class Events(TableReading):
             return
         if "ref" in row.values and "address" not in row.values and _LIKE_A_REF.fullmatch(cell):
             problem = f"there is no venue with the ref {cell[:80]!r}; to add one, write its name with a capital letter"
-            raise Refused(problem, field="venue")
+            raise UserError(problem, field="venue")
 
 
 def _joined(values: Values, names: tuple[str, ...]) -> When:
@@ -124,7 +124,7 @@ def _joined(values: Values, names: tuple[str, ...]) -> When:
             part = When(part.day, None)  # How a database writes a date.
         for mine, other in zip(part, whole, strict=True):
             if mine and other and mine != other:
-                raise Refused(f"says {mine}, but another column says {other}", field=name)
+                raise UserError(f"says {mine}, but another column says {other}", field=name)
         whole = When(whole.day or part.day, whole.clock or part.clock)
     return whole
 

@@ -8,7 +8,7 @@ from sqlalchemy import Select, select
 
 from webapp.db import AnyRow, Referenced, db
 from webapp.db.bulk import among, chunks
-from webapp.errors import Refused
+from webapp.errors import UserError
 
 
 def plain(text: str) -> str:
@@ -42,13 +42,13 @@ class Names:
     def find(self, cell: str, field: str) -> str | None:
         refs = sorted([cell] if cell in self._refs else self._named.get(plain(cell), ()))
         if len(refs) > 1:
-            raise Refused(f"{cell!r} fits more than one {self._noun}; use a ref: {', '.join(refs[:5])}", field=field)
+            raise UserError(f"{cell!r} fits more than one {self._noun}; use a ref: {', '.join(refs[:5])}", field=field)
         return refs[0] if refs else None
 
     def require(self, cell: str, field: str, advice: str = "") -> str:
         if ref := self.find(cell, field):
             return ref
-        raise Refused(f"there is no {self._noun} {cell[:80]!r}{advice}", field=field)
+        raise UserError(f"there is no {self._noun} {cell[:80]!r}{advice}", field=field)
 
 
 class Namesakes:

@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from webapp.db import Referenced
 from webapp.db.bulk import among, chunks
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports.kinds.lookup import plain, scan
 from webapp.imports.table import Row
 
@@ -22,7 +22,7 @@ def refuse_strangers(rows: Iterable[Row], model: type[Referenced], telling: Sequ
                 (old, new) for name, old in zip(telling, stored, strict=True) if old and (new := row.values.get(name))
             ]
             if pairs and all(plain(old) != plain(new) for old, new in pairs):
-                row.problem = Refused(
+                row.problem = UserError(
                     f"{ref!r} is the ref of {pairs[0][0]!r}, and this row would replace that. If the column only "
                     "numbers the rows, ignore it. If the change is meant, head the column 'ref'",
                     field="ref",

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Booking, Event
 from webapp.imports import cells
 from webapp.imports.columns import Field
@@ -53,7 +53,7 @@ class Registrations(TableReading):
         directory.tidy_person(row.values)
         directory.require_person(row.values, "person")
         if row.values.keys() == {"name"} and cells.is_booking(row.values["name"]):
-            raise Refused(f"{row.values['name']!r} is a heading, not a person; say it in a Status column instead")
+            raise UserError(f"{row.values['name']!r} is a heading, not a person; say it in a Status column instead")
         if status := _status(row.values):
             row.values["status"] = status
 
@@ -66,9 +66,9 @@ class Registrations(TableReading):
                 sample.pop("Event", None)
             if len(set(map(plain, named))) > 1:
                 problem = f"names {len(named):,} events. Choose no event, or ignore the column to book all onto one"
-                raise Refused(problem, field=self.table.heading("event"))
+                raise UserError(problem, field=self.table.heading("event"))
         elif "event" not in self.table.match:
-            raise Refused("no column names the event; choose the event that this list is for")
+            raise UserError("no column names the event; choose the event that this list is for")
         else:
             self._events = Names(Event, named, Event.title)
         self.each(self._find_event)
@@ -96,7 +96,7 @@ class Registrations(TableReading):
 
     def _find_event(self, row: Row) -> None:
         if not (cell := self.options.event or row.values.get("event")):
-            raise Refused("is required", field="event")
+            raise UserError("is required", field="event")
         row.values["event"] = self._events.require(cell, "event", _ADVICE)
 
 

@@ -11,9 +11,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import clock
 from webapp.db import db
-from webapp.mail.delivery import Cause, Result
 from webapp.outbox.models import Attempt, Outcome
 from webapp.outbox.sending import leases
+from webapp.transports.base import Cause, Result
 
 WAIT_SECONDS = 3.0
 

@@ -9,11 +9,11 @@ from sqlalchemy import Text, bindparam, delete, select, tuple_, update
 
 from webapp.db import db
 from webapp.db.bulk import among_parameter, as_parameter, insert_many
-from webapp.mail.delivery import Cause, Disposition, Result
-from webapp.outbox import bcc, blocks, drafts, gate, notes, replies, states
-from webapp.outbox.kinds import KINDS, Mail, Stop, standard_policy
+from webapp.outbox import bcc, drafts, gate, notes, replies, states, suppressions
+from webapp.outbox.kinds import KINDS, NotificationRow, Stop, standard_policy
 from webapp.outbox.models import Attempt, Notification, Outcome, Priority, StoredMessage
 from webapp.outbox.sending.parcels import Ending, Parcel
+from webapp.transports.base import Cause, Disposition, Result
 
 _N = Notification.__table__.c
 _WRITE = (
@@ -45,7 +45,7 @@ def record(endings: Sequence[Ending], now: datetime) -> set[int]:
     return written
 
 
-def _write(changes: Iterable[tuple[Mail, states.Columns]]) -> set[int]:
+def _write(changes: Iterable[tuple[NotificationRow, states.Columns]]) -> set[int]:
     """Mail that ends alike, as most does, shares one statement."""
     groups = defaultdict(list)
     for mail, columns in changes:
@@ -94,12 +94,12 @@ def _follow_up(ending: Ending, result: Result, now: datetime) -> None:
     if result.disposition == Disposition.ACCEPTED and mail.unconfirmed:
         notes.add(mail.id, "two copies", TWO_COPIES, now)
     if result.disposition == Disposition.PERMANENT and result.cause == Cause.UNKNOWN_MAILBOX and not mail.copy_of_id:
-        blocks.suppress(parcel.address, _for_anyone(result, mail), mail.id, unknown_mailbox=True)
-    if result.disposition == Disposition.ACCEPTED and blocks.may_have_passed(mail):
-        blocks.lift_unknown_mailbox(parcel.address, ending.at or now)
+        suppressions.suppress(parcel.address, _for_anyone(result, mail), mail.id, unknown_mailbox=True)
+    if result.disposition == Disposition.ACCEPTED and suppressions.may_have_passed(mail):
+        suppressions.lift_unknown_mailbox(parcel.address, ending.at or now)
 
 
-def _for_anyone(result: Result, mail: Mail) -> str:
+def _for_anyone(result: Result, mail: NotificationRow) -> str:
     return replies.for_anyone(result.detail, result.cause, mail.id, mail.permission)
 
 
@@ -114,7 +114,7 @@ def _copies(endings: Sequence[Ending], written: set[int]) -> Iterable[drafts.Dra
             yield from bcc.drafts_for(parcel.mail, parcel.address, parcel.site.settings)
 
 
-def _note_late(mail: Mail, result: Result, now: datetime) -> None:
+def _note_late(mail: NotificationRow, result: Result, now: datetime) -> None:
     """The result may no longer decide the status, but it is evidence."""
     outcome = states.outcome(result.disposition)
     same = select(Attempt.id).where(Attempt.notification_id == mail.id, Attempt.claim == mail.claim)

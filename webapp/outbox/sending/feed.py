@@ -9,16 +9,16 @@ from flask import Flask
 from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import clock, settings
-from webapp.mail.connection import Connection
-from webapp.mail.delivery import Disposition, Result
-from webapp.mail.switchboard import Switchboard
-from webapp.mail.transfer import send_all
 from webapp.outbox import gate, replies
 from webapp.outbox.checks import check
-from webapp.outbox.kinds import Letter
+from webapp.outbox.kinds import Content
 from webapp.outbox.sending.marks import Marks
 from webapp.outbox.sending.parcels import Ending, Parcel
 from webapp.outbox.sending.tray import Tray
+from webapp.transports.base import Disposition, Result
+from webapp.transports.smtp.connection import Connection
+from webapp.transports.smtp.switchboard import Switchboard
+from webapp.transports.smtp.transfer import send_all
 
 log = logging.getLogger(__name__)
 _FRESH_SECONDS = 1.0  # A check older than this is made again.
@@ -143,7 +143,7 @@ class Feed:
         except SQLAlchemyError as error:
             log.warning("Notification %s could not be checked and is handed back: %s", parcel.mail.id, error)
             return Ending(parcel, None)
-        if not isinstance(finding, Letter):
+        if not isinstance(finding, Content):
             return Ending(parcel, finding)
         return None if finding.to_address == parcel.address else Ending(parcel, None)
 

@@ -12,16 +12,16 @@ from dataclasses import dataclass
 
 from flask import Flask
 
-from webapp.mail.connection import Connection
-from webapp.mail.delivery import ConnectFailed, Result
-from webapp.mail.server import MailServer
-from webapp.mail.switchboard import Switchboard
 from webapp.outbox.sending import crowding, leases
 from webapp.outbox.sending.feed import Feed
 from webapp.outbox.sending.ledger import Ledger
 from webapp.outbox.sending.marks import Marks
 from webapp.outbox.sending.parcels import Parcel
 from webapp.outbox.sending.tray import Tray
+from webapp.transports.base import ConnectFailed, Result
+from webapp.transports.smtp.connection import Connection
+from webapp.transports.smtp.server import MailServer
+from webapp.transports.smtp.switchboard import Switchboard
 
 log = logging.getLogger(__name__)
 MOST_LANES = 8  # About what one Python process can keep busy. More load wants more workers.

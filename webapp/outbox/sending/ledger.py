@@ -10,11 +10,11 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import clock
 from webapp.db import db
-from webapp.mail.delivery import Disposition, Result
 from webapp.outbox.kinds import Stop
 from webapp.outbox.sending import entries, leases
 from webapp.outbox.sending.parcels import Ending
 from webapp.outbox.sending.writer import GroupWriter
+from webapp.transports.base import Disposition, Result
 
 _GATHER_SECONDS = 0.05
 # An ending to record, an event to set once all before it is committed, or any other write.

@@ -15,11 +15,11 @@ from sqlalchemy import Connection
 from webapp import clock
 from webapp.db import db
 from webapp.db.bulk import update_matching
-from webapp.mail.delivery import Disposition, Result
 from webapp.outbox.models import Notification
 from webapp.outbox.sending.ledger import Entry, Ledger
 from webapp.outbox.sending.parcels import Ending, Parcel
 from webapp.outbox.sending.writer import GroupWriter
+from webapp.transports.base import Disposition, Result
 
 _GATHER_SECONDS = 0.003
 # A parcel about to be handed over, an ending on its way to the ledger, or what to do once all before it is committed.

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from webapp.db.bulk import update_many
-from webapp.mail.delivery import Envelope, Result
-from webapp.mail.message import wire_address
+from webapp.mail.mime.message import wire_address
 from webapp.outbox import bcc
 from webapp.outbox.checks import check, not_built
 from webapp.outbox.compose import Composed, compose
-from webapp.outbox.kinds import Letter, Mail, Stop
+from webapp.outbox.kinds import Content, NotificationRow, Stop
 from webapp.outbox.models import Notification
 from webapp.outbox.sending.store import Store
-from webapp.outbox.wording import Wording
+from webapp.outbox.templates import Templates
 from webapp.settings import Site
+from webapp.transports.base import Envelope, Result
 
 
 class Tally:
@@ -31,7 +31,7 @@ class Tally:
         self._last_action: Callable[[], None] | None = None
         self._changed = threading.Condition()
 
-    def opened(self, mails: Sequence[Mail]) -> None:
+    def opened(self, mails: Sequence[NotificationRow]) -> None:
         with self._changed:
             self.taken += sum(not mail.copy_of_id for mail in mails)  # BCC copies are in no counter.
             self._open += len(mails)
@@ -64,7 +64,7 @@ class Tally:
 
 @dataclass(eq=False, slots=True)
 class Parcel(Envelope):
-    mail: Mail
+    mail: NotificationRow
     site: Site
     tally: Tally
     address: str = ""
@@ -89,24 +89,24 @@ class Ending:
 
 
 def pack(
-    mails: Sequence[Mail], site: Site, tally_of: Callable[[Mail], Tally], now: datetime
+    mails: Sequence[NotificationRow], site: Site, tally_of: Callable[[NotificationRow], Tally], now: datetime
 ) -> tuple[list[Parcel], list[Ending]]:
     """The parcels that can go, and the endings of those that cannot."""
-    findings, wording, sender = check(mails, site), Wording(site), wire_address(site.sender or "")
+    findings, templates, sender = check(mails, site), Templates(site), wire_address(site.sender or "")
     ready, ended, renamed, store = [], [], [], Store()
     for mail in mails:
-        parcel, letter = Parcel(sender, "", b"", mail, site, tally_of(mail)), findings[mail.id]
-        if not isinstance(letter, Letter):
-            ended.append(Ending(parcel, letter))
+        parcel, content = Parcel(sender, "", b"", mail, site, tally_of(mail)), findings[mail.id]
+        if not isinstance(content, Content):
+            ended.append(Ending(parcel, content))
             continue
         try:
-            composed = _fill(parcel, letter, wording, now)
+            composed = _fill(parcel, content, templates, now)
         except Exception as error:
             ended.append(Ending(parcel, not_built(mail, error)))
             continue
         ready.append(parcel)
         store.add(mail, composed)
-        name, address, subject = letter.to_name, letter.to_address, composed.subject
+        name, address, subject = content.to_name, content.to_address, composed.subject
         if (name, address, subject) != (mail.to_name, mail.to_address, mail.subject):
             shown = {"to_name": name, "to_address": address, "subject": subject}
             renamed.append({"id": mail.id, "earlier_addresses": _earlier_addresses(mail, address), **shown})
@@ -115,16 +115,16 @@ def pack(
     return ready, ended
 
 
-def _earlier_addresses(mail: Mail, address: str | None) -> str | None:
+def _earlier_addresses(mail: NotificationRow, address: str | None) -> str | None:
     """A refusal that pauses the account uses no attempt, but it leaves a cause."""
     attempted = mail.attempts_used or mail.cause
     known = [*(mail.earlier_addresses or "").split(), *([mail.to_address] if attempted and mail.to_address else [])]
     return " ".join(one for one in dict.fromkeys(known) if one != address) or None
 
 
-def _fill(parcel: Parcel, letter: Letter, wording: Wording, now: datetime) -> Composed:
+def _fill(parcel: Parcel, content: Content, templates: Templates, now: datetime) -> Composed:
     mail = parcel.mail
-    composed = bcc.compose_copy(mail) if mail.copy_of_id else compose(mail, letter, parcel.site, wording, now)
-    parcel.address = letter.to_address or ""
+    composed = bcc.compose_copy(mail) if mail.copy_of_id else compose(mail, content, parcel.site, templates, now)
+    parcel.address = content.to_address or ""
     parcel.recipient, parcel.data, parcel.template = wire_address(parcel.address), composed.wire, composed.template
     return composed

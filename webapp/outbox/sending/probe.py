@@ -6,11 +6,11 @@ from sqlalchemy import select
 
 from webapp import clock
 from webapp.db import AnyRow, db
-from webapp.mail.connection import Connection
-from webapp.mail.delivery import ConnectFailed
 from webapp.outbox import claims, gate
 from webapp.outbox.models import Notification, Priority
 from webapp.settings import Site
+from webapp.transports.base import ConnectFailed
+from webapp.transports.smtp.connection import Connection
 
 
 def probe_connection(paused: AnyRow, site: Site, now: datetime) -> None:

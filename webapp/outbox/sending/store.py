@@ -4,7 +4,7 @@ from zstandard import ZstdCompressor
 
 from webapp.db.bulk import insert_many
 from webapp.outbox.compose import Composed
-from webapp.outbox.kinds import Mail
+from webapp.outbox.kinds import NotificationRow
 from webapp.outbox.models import StoredMessage
 
 _BYTES_AT_ONCE = 2**21  # Writing makes several copies of them.
@@ -14,10 +14,10 @@ class Store:
     """Writes into the caller's transaction, the last of them at `flush`."""
 
     def __init__(self) -> None:
-        self._built: list[tuple[Mail, Composed]] = []
+        self._built: list[tuple[NotificationRow, Composed]] = []
         self._bytes = 0
 
-    def add(self, mail: Mail, composed: Composed) -> None:
+    def add(self, mail: NotificationRow, composed: Composed) -> None:
         self._built.append((mail, composed))
         self._bytes += len(composed.stored)
         if self._bytes > _BYTES_AT_ONCE:
@@ -37,7 +37,7 @@ def _compressed(messages: list[bytes]) -> list[bytes]:
     return [frames[place].tobytes() for place in range(len(messages))]
 
 
-def _row(mail: Mail, composed: Composed, compressed: bytes) -> dict[str, object]:
+def _row(mail: NotificationRow, composed: Composed, compressed: bytes) -> dict[str, object]:
     return {
         "notification_id": mail.id,
         "claim": mail.claim,

@@ -9,7 +9,7 @@ from webapp import audit, records
 from webapp.accounts.passwords import set_password
 from webapp.accounts.signing_in import authenticate
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.web.access import actor, signed_in, signed_in_user, start_session
 from webapp.web.account.forms import AccountForm, PasswordForm
 from webapp.web.client import client_address
@@ -40,7 +40,7 @@ def password() -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.catching():
             if not authenticate(user.email, form.current.data or "", client_address(), known_browser=True):
-                raise Refused("this is not your current password", field="current")
+                raise UserError("this is not your current password", field="current")
             set_password(user, form.password.data or "")
             audit.record(actor().name, "password changed", user.email)
             db.session.commit()

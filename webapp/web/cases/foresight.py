@@ -4,7 +4,7 @@ from webapp.cases import rules
 from webapp.cases.models import ITEMS, Case, Item, Side
 from webapp.cases.recipients import Deciding, Recipient
 from webapp.cases.rules import Untold
-from webapp.outbox import blocks
+from webapp.outbox import suppressions
 from webapp.web.access import actor
 from webapp.web.display import site
 
@@ -13,8 +13,10 @@ def who(kind: str, case: Case, item: Item | None = None) -> str:
     deciding = Deciding(site().settings)
     decisions = [deciding.decide(kind, side, case, item, actor().user_id) for side in Side]
     recipients = [one for decision in decisions for one in decision.recipients]
-    blocked = blocks.find(one.address for one in recipients if one.address)
-    stopped = {address for address, some in blocked.items() if any(b.scope == blocks.Scope.SUPPRESSED for b in some)}
+    blocked = suppressions.find(one.address for one in recipients if one.address)
+    stopped = {
+        address for address, some in blocked.items() if any(b.scope == suppressions.Scope.SUPPRESSED for b in some)
+    }
     reached = [_named(one) for one in recipients if one.address and one.address not in stopped]
     notes = [f"{address} is on the suppression list." for address in sorted(stopped)]
     notes += ["The client has no address." for one in recipients if not one.address]

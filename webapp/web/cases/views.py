@@ -11,7 +11,7 @@ from webapp.cases import access, clients, digest, rules, statuses, timeline
 from webapp.cases.models import ITEMS, Case, CaseTask, Document, Entry
 from webapp.cases.recipients import client_of
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.outbox.models import Notification
 from webapp.records import case_client
 from webapp.web.access import actor, needs
@@ -115,7 +115,7 @@ def switch(case_id: int, item_type: str, item_id: int, switch: str) -> ResponseR
 def mail_link(case_id: int) -> ResponseReturnValue:
     case = db.get_or_404(Case, case_id)
     if not (address := client_of(case).address):
-        raise Refused("the client has no email address")
+        raise UserError("the client has no email address")
     announce(case_client.mail_link(case, actor()), f"A link is made for {address}.")
     return _back_to(case)
 
@@ -146,7 +146,7 @@ def _has_same_client(case: Case, form: Form) -> bool:
         return True
     now = client_of(case).address or "nobody"
     form.refuse(
-        Refused(f"nothing was saved, as the client has changed since you opened this page. Mail now goes to {now}")
+        UserError(f"nothing was saved, as the client has changed since you opened this page. Mail now goes to {now}")
     )
     return False
 

@@ -14,10 +14,10 @@ from webapp.cases import links, shown
 from webapp.cases.models import Case, Document
 from webapp.cases.recipients import client_of
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.mail.dates import format_when
-from webapp.mail.defaults import LANGUAGES, base_language
-from webapp.outbox.wording import language_for
+from webapp.mail.templates.defaults import LANGUAGES, base_language
+from webapp.outbox.templates import language_for
 from webapp.records import case_client
 from webapp.records.case_client import TooOften
 from webapp.records.case_items import LARGEST_DOCUMENT
@@ -71,7 +71,7 @@ def reply(token: str) -> ResponseReturnValue:
         case_client.send_in(case, items)
     except TooOften:
         return _page(case, form, "too_often"), 429
-    except Refused as refusal:
+    except UserError as refusal:
         if refusal.field not in ("text", "name"):
             raise
         return _page(case, form, f"bad_{refusal.field}"), 400

@@ -7,7 +7,7 @@ from webapp import clock
 from webapp.cases.models import Case
 from webapp.db import db
 from webapp.events.models import Event
-from webapp.evidence import figures
+from webapp.history import figures
 from webapp.jobs.status import task_status
 from webapp.outbox.models import Notification
 from webapp.people.models import Person

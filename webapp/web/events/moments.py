@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from wtforms import SelectChoice, SelectField, StringField
 from wtforms.widgets import DateInput, TimeInput
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events import times
 
 
@@ -44,7 +44,7 @@ def parts(name: str, moment: datetime, zone: str) -> dict[str, str]:
 def joined(name: str, day: str | None, clock: str | None, offset: str | None, zone: str) -> str | None:
     """As a record takes it."""
     if clock and not day:
-        raise Refused("a time needs a date", field=f"{name}_date")
+        raise UserError("a time needs a date", field=f"{name}_date")
     if not clock:
         return day or None
     local = f"{day}T{clock}"
@@ -52,7 +52,7 @@ def joined(name: str, day: str | None, clock: str | None, offset: str | None, zo
         return local
     if offset not in [_offset(twin) for twin in twins]:
         problem = f"{clock} happens twice that night in {zone}, as the clocks go back; choose which you mean"
-        raise Refused(problem, field=f"{name}_offset")
+        raise UserError(problem, field=f"{name}_offset")
     return f"{local}{offset}"
 
 

@@ -14,7 +14,7 @@ from webapp.events.attendees import Attendee
 from webapp.events.messages import MESSAGE, EventMessage
 from webapp.events.models import Booking, Definition, Event, Registration, event_key
 from webapp.events.reminders import REMINDER, all_definitions
-from webapp.outbox.export import LISTED
+from webapp.history.export import LISTED
 from webapp.outbox.models import Notification, Status
 from webapp.outbox.verdicts import OWN, VERDICT, Verdict
 from webapp.settings import Settings

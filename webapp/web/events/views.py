@@ -11,11 +11,11 @@ from webapp import clock, records
 from webapp.audit import AuditEntry
 from webapp.db import db
 from webapp.db.search import contains
-from webapp.errors import Refused
-from webapp.events import attendees, letters, messages
+from webapp.errors import UserError
+from webapp.events import attendees, mail_content, messages
 from webapp.events.messages import MOST_BYTES_IN_ALL, MOST_FILE_BYTES, EventMessage
 from webapp.events.models import Booking, Event, Registration, event_key
-from webapp.outbox.export import LISTED
+from webapp.history.export import LISTED
 from webapp.outbox.models import Notification
 from webapp.people import opting
 from webapp.people.models import Person
@@ -34,7 +34,7 @@ _UNDATED = datetime(3000, 1, 1, tzinfo=UTC)  # After every start that an event m
 
 @blueprint.app_template_filter("event_time")
 def event_time(event: Event) -> str:
-    return letters.when(event, event.zone, "en") or "No date yet"
+    return mail_content.when(event, event.zone, "en") or "No date yet"
 
 
 @blueprint.get("")
@@ -103,7 +103,9 @@ def write(event_id: int) -> ResponseReturnValue:
         with form.catching({"send_at": "send_time", "attachment_name": "attachment"}):
             if not is_as_shown("revision", event.revision):
                 what = "been cancelled" if event.cancelled else "changed"
-                raise Refused(f"nothing was sent, as the event has {what} since you opened this page. Check your text")
+                raise UserError(
+                    f"nothing was sent, as the event has {what} since you opened this page. Check your text"
+                )
             record = form.message_record()
             if record["send_at"]:
                 announce(records.apply(records.numbered(record), actor(), in_page=True), "The message is planned.")

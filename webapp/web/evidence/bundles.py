@@ -9,10 +9,11 @@ from flask import Response, abort, flash, redirect, render_template, request, se
 from flask.typing import ResponseReturnValue
 
 from webapp import clock
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.evidence import bundle as bundling
-from webapp.evidence import bundle_format, filters, signing, visibility
-from webapp.evidence.why_stuck import count_up_to_limit
+from webapp.evidence import bundle_format, signing
+from webapp.explain.why_stuck import count_up_to_limit
+from webapp.history import filters, visibility
 from webapp.web.access import actor, needs
 from webapp.web.display import url_with, viewer_zone
 from webapp.web.history.naming import named
@@ -41,7 +42,7 @@ def bundle() -> ResponseReturnValue:
             order = bundling.Order(about, subject.label, actor(), viewer_zone(), period.since, period.before)
         if order and request.method == "POST":
             return _download(_chosen_part(order))
-    except Refused as error:
+    except UserError as error:
         refusal = str(error)
     size = next((one for one in _SIZES if str(one) == chosen["size"]), _SIZES[0])
     parts = order.parts(size) if order else []
@@ -70,7 +71,7 @@ def _chosen_part(order: bundling.Order) -> bundling.Order:
     if "part" not in request.form:
         return order
     if not (ids := re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})", request.form["part"])):
-        raise Refused("A part is named by its first and last notification, such as 1-2000.")
+        raise UserError("A part is named by its first and last notification, such as 1-2000.")
     first, last = map(int, ids.groups())
     return replace(order, ids=(first, last), title=f"{order.title}, only notifications {first} to {last}")
 

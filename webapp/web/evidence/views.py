@@ -10,8 +10,8 @@ from webapp.cases.models import Case
 from webapp.db import db
 from webapp.db.search import contains
 from webapp.events.models import Event, Registration
-from webapp.evidence import why_case, why_event, why_kept
-from webapp.evidence.why_answer import Answer, Asking
+from webapp.explain import why_case, why_event, why_kept
+from webapp.explain.answer import Answer, Asking
 from webapp.people.models import Person
 from webapp.web.access import actor, needs
 from webapp.web.display import viewer_zone

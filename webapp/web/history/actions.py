@@ -6,8 +6,8 @@ from flask import abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue, RouteCallable
 
 from webapp.db import db
-from webapp.errors import Refused
-from webapp.evidence import bulk, filters, lookup, missed, visibility
+from webapp.errors import UserError
+from webapp.history import bulk, filters, lookup, missed, visibility
 from webapp.jobs import queues
 from webapp.outbox import actions, checks
 from webapp.outbox.kinds import Stop
@@ -21,7 +21,7 @@ def retry(notification_id: int) -> ResponseReturnValue:
     found = checks.foresee([mail], site(), retrying=True, requested_by=actor().name)[mail.id]
     try:
         ids = actions.retry(mail, actor().name, request.form.get("attempts_seen", type=int))
-    except Refused as refusal:
+    except UserError as refusal:
         return _refused(mail, refusal)
     db.session.commit()
     queues.dispatch(ids)
@@ -35,7 +35,7 @@ def resend(notification_id: int) -> ResponseReturnValue:
     try:
         seen = request.form.get("resends_seen", type=int), request.form.get("verdict_seen")
         again, _ = actions.resend(mail, actor().name, *seen)
-    except Refused as refusal:
+    except UserError as refusal:
         return _refused(mail, refusal)
     db.session.commit()
     queues.dispatch([again.id])
@@ -46,7 +46,7 @@ def cancel(notification_id: int) -> ResponseReturnValue:
     mail = _mail(notification_id)
     try:
         actions.cancel(mail, actor().name)
-    except Refused as refusal:
+    except UserError as refusal:
         return _refused(mail, refusal)
     db.session.commit()
     return _show(mail, "It will not be sent.")
@@ -56,7 +56,7 @@ def dismiss(notification_id: int) -> ResponseReturnValue:
     mail = _mail(notification_id)
     try:
         actions.dismiss(mail, actor().name)
-    except Refused as refusal:
+    except UserError as refusal:
         return _refused(mail, refusal)
     db.session.commit()
     return _show(mail, "It is dismissed, and no longer needs attention.")
@@ -85,7 +85,7 @@ def propose() -> ResponseReturnValue:
 def confirm() -> ResponseReturnValue:
     try:
         flash(_outcome(bulk.confirm(request.form.get("token", ""), actor())), "success")
-    except Refused as refusal:
+    except UserError as refusal:
         db.session.rollback()
         flash(sentence(refusal.message), "warning")
     return _to("history.index", **filters.given(request.args))
@@ -109,7 +109,7 @@ def _mail(notification_id: int) -> Notification:
     return mail
 
 
-def _refused(mail: Notification, refusal: Refused) -> ResponseReturnValue:
+def _refused(mail: Notification, refusal: UserError) -> ResponseReturnValue:
     db.session.rollback()
     return _show(mail, sentence(refusal.message), "error")
 

@@ -9,9 +9,9 @@ from wtforms import SelectChoice, SelectField, StringField
 
 from webapp import clock
 from webapp.db import db
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Event, event_key
-from webapp.evidence import filters, search
+from webapp.history import filters, search
 from webapp.outbox.bcc import BCC
 from webapp.outbox.kinds import KINDS
 from webapp.web.forms import Form
@@ -39,7 +39,7 @@ class FilterForm(Form):
         self.kind.choices = [_ANY, *(SelectChoice(kind.name, kind.label) for kind in kinds)]
         self.events = search.Some()
 
-    def refuse(self, refusal: Refused, names: Any = None) -> None:
+    def refuse(self, refusal: UserError, names: Any = None) -> None:
         super().refuse(refusal, {"from": "since"})
 
     def chosen_event(self) -> str | None:
@@ -54,7 +54,7 @@ class FilterForm(Form):
         problem = (
             "several events match; choose one below" if rows else f'no event has "{text}" in its title or reference'
         )
-        raise Refused(problem, field="event")
+        raise UserError(problem, field="event")
 
     @staticmethod
     def suggestions() -> Sequence[str]:

@@ -4,10 +4,11 @@ from flask import Response, abort, render_template
 from flask.typing import RouteCallable
 
 from webapp.db import db
-from webapp.evidence import visibility, why_mail
-from webapp.evidence.stored import message_of
-from webapp.evidence.why_answer import Asking
-from webapp.mail.reading import read_message
+from webapp.explain import why_mail
+from webapp.explain.answer import Asking
+from webapp.history import visibility
+from webapp.history.stored import message_of
+from webapp.mail.mime.reading import read_message
 from webapp.outbox import actions, checks
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Notification, StoredMessage

@@ -8,8 +8,9 @@ from sqlalchemy import select
 
 from webapp import audit, clock
 from webapp.db import db
-from webapp.errors import Refused
-from webapp.evidence import filters, lookup, missed, spreadsheet, visibility, why_mail
+from webapp.errors import UserError
+from webapp.explain import why_mail
+from webapp.history import filters, lookup, missed, spreadsheet, visibility
 from webapp.outbox import verdicts
 from webapp.outbox.models import Notification
 from webapp.web.access import actor, needs
@@ -47,7 +48,7 @@ def index() -> ResponseReturnValue:
         chosen = filters.parse(given, viewer_zone())
         if topic := form.chosen_event():
             return redirect(url_with(topic=topic, event=None))
-    except Refused as refusal:
+    except UserError as refusal:
         form.refuse(refusal)
         return render_template("history/index.html", form=form, given=given), 200 if form.events.rows else 400
     if "export" in request.args:  # Its button is in the filter's form, so that it takes what is on screen.

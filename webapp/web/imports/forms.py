@@ -16,7 +16,7 @@ from wtforms import (
 from wtforms.validators import InputRequired, NumberRange
 from wtforms.widgets import HiddenInput
 
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.imports import limits
 from webapp.imports.kinds import KINDS
 from webapp.imports.options import IGNORE, Options
@@ -55,11 +55,11 @@ class UploadForm(Form):
         """Its name and its bytes."""
         pasted = self.pasted.data or ""
         if self.file.data and pasted.strip():
-            raise Refused("choose a file or paste a list, not both", field="pasted")
+            raise UserError("choose a file or paste a list, not both", field="pasted")
         if self.file.data:
             return self.file.data.filename.replace("\0", "")[:200], self.file.data.read(limits.BYTES + 1)
         if not pasted.strip():
-            raise Refused("choose a file, or paste a list below", field="file")
+            raise UserError("choose a file, or paste a list below", field="file")
         return "Pasted list", pasted.encode()
 
 

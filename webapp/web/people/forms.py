@@ -4,7 +4,7 @@ from typing import Any
 
 from wtforms import BooleanField, EmailField, SelectChoice, SelectField, StringField, TextAreaField, ValidationError
 
-from webapp.mail.defaults import LANGUAGES
+from webapp.mail.templates.defaults import LANGUAGES
 from webapp.people.models import Person
 from webapp.web.forms import Form, ZoneField
 from webapp.web.people.matching import described, namesakes

@@ -9,9 +9,9 @@ from webapp import erasure
 from webapp.cases.models import Case
 from webapp.db import db
 from webapp.events.models import Registration
-from webapp.mail.defaults import LANGUAGES
+from webapp.history.export import LISTED
+from webapp.mail.templates.defaults import LANGUAGES
 from webapp.notices.models import Notice
-from webapp.outbox.export import LISTED
 from webapp.outbox.models import Notification, Status
 from webapp.outbox.verdicts import Verdict
 from webapp.people import opting

@@ -6,11 +6,11 @@ from flask.typing import ResponseReturnValue
 from webapp import records
 from webapp.accounts.permissions import Actor
 from webapp.db import db
-from webapp.errors import Refused
-from webapp.mail.defaults import LANGUAGES
+from webapp.errors import UserError
+from webapp.mail.templates.defaults import LANGUAGES
 from webapp.outbox import optout
-from webapp.outbox.blocks import Scope
-from webapp.outbox.wording import language_for
+from webapp.outbox.suppressions import Scope
+from webapp.outbox.templates import language_for
 from webapp.people import opting
 from webapp.people.models import Person
 from webapp.web.access import sessionless
@@ -51,7 +51,7 @@ def _act(person: Person) -> str:
     chosen = {name: value for name, value in chosen.items() if value != request.form.get(f"shown_{name}")}
     try:
         records.apply(records.numbered({"type": "person", "ref": person.ref, **chosen}), _RECIPIENT, in_page=True)
-    except Refused:
+    except UserError:
         return "refused"
     return "saved"
 

@@ -8,7 +8,7 @@ from wtforms import EmailField, RadioField, SelectChoice, SelectField, StringFie
 from webapp import fields
 from webapp.db import db
 from webapp.db.bulk import among
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.events.models import Booking, Event, Registration
 from webapp.people.models import Person
 from webapp.web.forms import Form
@@ -34,7 +34,7 @@ class NewRegistrationForm(Form):
         name = fields.checked("name", fields.Line, self.name.data)
         email = fields.checked("email", fields.OptionalAddress, self.email.data)
         if not (name or email):
-            raise Refused("give an address, or at least a name", field="email")
+            raise UserError("give an address, or at least a name", field="email")
         if not (person := self._meant(name, email, event)):
             return {"type": "person", "ref": Person.new_ref(), "name": name, "email": email}, name or email
         lacking = {
@@ -58,7 +58,7 @@ class NewRegistrationForm(Form):
             *(SelectChoice(str(one.id), _with_place(one, places.get(one.id))) for one in known),
             SelectChoice("new", f"Someone else: add {name or email} as a new person"),
         ]
-        raise Refused("someone with this name or address is known already; choose whom you mean", field="who")
+        raise UserError("someone with this name or address is known already; choose whom you mean", field="who")
 
 
 class StatusForm(Form):

@@ -3,7 +3,7 @@
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from webapp.evidence import search
+from webapp.history import search
 from webapp.people import opting
 from webapp.web.access import actor, needs
 

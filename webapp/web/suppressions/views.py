@@ -5,9 +5,9 @@ from sqlalchemy import Integer, cast, func, or_, select
 from webapp import audit
 from webapp.db import db
 from webapp.db.search import contains
-from webapp.outbox import blocks
-from webapp.outbox.blocks import Block, Scope
+from webapp.outbox import suppressions
 from webapp.outbox.models import Notification
+from webapp.outbox.suppressions import Scope, Suppression
 from webapp.people.models import Person
 from webapp.web.access import actor, needs
 from webapp.web.paging import paginate
@@ -35,10 +35,10 @@ def undo() -> ResponseReturnValue:
         key = bytes.fromhex(request.form["key"])
     except ValueError:
         abort(400, "This names no entry of the list.")
-    if entry := db.session.get(Block, (key, Scope.SUPPRESSED, "")):
+    if entry := db.session.get(Suppression, (key, Scope.SUPPRESSED, "")):
         address = entry.address or "an erased address"
         audit.record(actor().name, "suppression undone", f"{address}: {entry.reason}")
-        blocks.lift(key, Scope.SUPPRESSED)
+        suppressions.lift(key, Scope.SUPPRESSED)
         db.session.commit()
         flash(f"Mail can go to {address} again. What was skipped meanwhile is not sent by itself.", "success")
     else:
@@ -49,10 +49,15 @@ def undo() -> ResponseReturnValue:
 def _list(scope: Scope) -> str:
     """A whole address finds its entry by its hash too, which is the only way to an erased one."""
     wanted = request.args.get("q", "").strip()
-    matches = or_(contains(wanted, Block.address, Block.reason, Person.email), Block.key == blocks.address_key(wanted))
-    query = select(Block, Notification.id, Person).outerjoin(Notification, Notification.id == Block.notification_id)
-    chooser = cast(func.nullif(func.replace(Block.chosen_by, "person:", ""), ""), Integer)
+    matches = or_(
+        contains(wanted, Suppression.address, Suppression.reason, Person.email),
+        Suppression.key == suppressions.address_key(wanted),
+    )
+    query = select(Suppression, Notification.id, Person).outerjoin(
+        Notification, Notification.id == Suppression.notification_id
+    )
+    chooser = cast(func.nullif(func.replace(Suppression.chosen_by, "person:", ""), ""), Integer)
     query = query.outerjoin(Person, Person.id == chooser)
-    order = (Block.created_at, func.coalesce(Block.address, ""), Block.chosen_by)
-    page = paginate(query.where(Block.scope == scope, matches), *order)
+    order = (Suppression.created_at, func.coalesce(Suppression.address, ""), Suppression.chosen_by)
+    page = paginate(query.where(Suppression.scope == scope, matches), *order)
     return render_template("suppressions/index.html", page=page, suppressed=scope == Scope.SUPPRESSED, wanted=wanted)

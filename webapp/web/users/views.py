@@ -10,7 +10,7 @@ from webapp.accounts.models import User
 from webapp.accounts.passwords import set_password
 from webapp.db import db
 from webapp.db.search import contains
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.web.access import actor, needs, start_session
 from webapp.web.forms import announce, save
 from webapp.web.paging import paginate_by_name
@@ -56,7 +56,7 @@ def send_link(id: int) -> ResponseReturnValue:
     user = db.get_or_404(User, id)
     with records.changing(actor()) as change:
         if not user.active:
-            raise Refused("An inactive user gets no mail. Make the user active first.")
+            raise UserError("An inactive user gets no mail. Make the user active first.")
         change.send(password_links.draft(user))
         audit.record(actor().name, "password link sent", user.email)
     announce(change.report, f"A link to choose a password is made for {user.email}.")

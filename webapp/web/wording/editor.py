@@ -9,8 +9,8 @@ from webapp.db import db
 from webapp.editor import template_preview, template_trial
 from webapp.editor import template_versions as versions
 from webapp.editor.template_slots import Slot
-from webapp.errors import Refused
-from webapp.mail.filters import FILTERS
+from webapp.errors import UserError
+from webapp.mail.templates.filters import FILTERS
 from webapp.web.access import actor, signed_in_user
 from webapp.web.display import site
 from webapp.web.wording.forms import TemplateForm
@@ -34,7 +34,7 @@ def edit(name: str, language: str) -> ResponseReturnValue:
     except versions.Overtaken:
         db.session.rollback()
         return _page(slot, form, overtaken=True)
-    except Refused as refusal:
+    except UserError as refusal:
         db.session.rollback()
         form.refuse(with_line(refusal))
     return _page(slot, form)

@@ -8,7 +8,7 @@ from webapp.editor import template_slots
 from webapp.editor.template_checks import Source
 from webapp.editor.template_preview import preview
 from webapp.editor.template_slots import Slot
-from webapp.errors import Refused
+from webapp.errors import UserError
 from webapp.web.access import actor
 from webapp.web.display import site
 from webapp.web.headers import POLICY
@@ -36,14 +36,14 @@ def previewed(slot: Slot, source: Source, notification_id: int | None = None) ->
     """The values of wording/preview.html."""
     try:
         return {"preview": preview(slot, source, site(), actor(), notification_id), "problem": None}
-    except Refused as refusal:
+    except UserError as refusal:
         return {"preview": None, "problem": with_line(refusal)}
 
 
-def with_line(refusal: Refused) -> Refused:
+def with_line(refusal: UserError) -> UserError:
     if not refusal.where:
         return refusal
-    return Refused(f"{refusal.where.capitalize()} of the {refusal.field}: {refusal.message}", field=refusal.field)
+    return UserError(f"{refusal.where.capitalize()} of the {refusal.field}: {refusal.message}", field=refusal.field)
 
 
 def page_with_frame(template: str, **values: Any) -> Response:

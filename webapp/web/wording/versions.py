@@ -7,8 +7,8 @@ from webapp.db import db
 from webapp.editor import template_versions as stored
 from webapp.editor.template_checks import Source
 from webapp.editor.template_slots import Slot
-from webapp.errors import Refused
-from webapp.outbox.wording import TemplateVersion
+from webapp.errors import UserError
+from webapp.outbox.templates import TemplateVersion
 from webapp.web.access import actor
 from webapp.web.display import site
 from webapp.web.paging import paginate
@@ -44,7 +44,7 @@ def revert(name: str, language: str, number: int) -> ResponseReturnValue:
     source, seen = _source_or_404(slot, number), SeenForm().version_seen
     try:
         announce_saved(stored.save(slot, source, seen, actor().name, site(), reverts_to=number))
-    except Refused as refusal:
+    except UserError as refusal:
         db.session.rollback()
         flash(with_line(refusal).message, "error")
         return redirect(url_for(".version", name=name, language=language, number=number))

@@ -5,9 +5,9 @@ from sqlalchemy import select
 from webapp.db import db
 from webapp.editor import template_versions
 from webapp.editor.template_slots import Slot, slots
-from webapp.mail.defaults import LANGUAGES
+from webapp.mail.templates.defaults import LANGUAGES
 from webapp.outbox import logo
-from webapp.outbox.wording import Logo, language_for
+from webapp.outbox.templates import Logo, language_for
 from webapp.web.access import actor, needs
 from webapp.web.display import site
 from webapp.web.wording import editor, versions

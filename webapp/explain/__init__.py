@@ -1,0 +1,1 @@
+"""The answers to "why not?"."""

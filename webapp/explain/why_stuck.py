@@ -1,0 +1,67 @@
+"""What keeps pending mail from leaving."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, SQLColumnExpression, func, select
+
+from webapp.db import db
+from webapp.explain.answer import Asking, Check
+from webapp.outbox import claims, gate
+from webapp.outbox.models import Notification, Priority
+
+MOST_COUNTED = 10_000
+BACKLOG = "backlog"
+_N = Notification
+
+
+def count_up_to_limit(*conditions: ColumnElement[bool], order: SQLColumnExpression[Any] | None = None) -> int:
+    some = select(_N.id).where(*conditions).order_by(order).limit(MOST_COUNTED + 1).subquery()
+    return db.session.scalar(select(func.count()).select_from(some)) or 0
+
+
+def mails(number: int) -> str:
+    """With its verb."""
+    if number > MOST_COUNTED:
+        return f"More than {MOST_COUNTED:,} mails are"
+    return "1 mail is" if number == 1 else f"{number:,} mails are"
+
+
+def of_mail(mail: Notification, asking: Asking) -> list[Check]:
+    due = mail.next_attempt_at is not None and mail.next_attempt_at <= asking.now
+    by_task = mail.priority in (Priority.SCHEDULED, Priority.RETRY)
+    found = of_gate(asking, due=due, needs_link=mail.needs_link) + of_task(asking, due=due, by_task=by_task)
+    if due and (ahead := _ahead_of(mail, asking)):
+        found.append(Check(BACKLOG, f"{mails(ahead)} ahead of it in the queue.", "task"))
+    return found
+
+
+def of_gate(asking: Asking, *, due: bool, needs_link: bool) -> list[Check]:
+    """A limit that is reached now says nothing of mail that is due later."""
+    return [
+        Check(hold.code, hold.message, f"settings:{hold.mended_at}")
+        for hold in asking.holds
+        if (needs_link or hold != gate.NO_URL) and (due or not hold.code.endswith("_limit"))
+    ]
+
+
+def of_task(asking: Asking, *, due: bool, by_task: bool = True) -> list[Check]:
+    """Immediate mail needs a worker but not the task, and a late task has not yet failed mail that is due later."""
+    applies = {
+        "no_worker": True,
+        "no_redis": True,
+        "off": by_task and asking.settings.profile == "manual",
+        "never_run": by_task and due,
+        "overdue": by_task and due,
+    }
+    return [
+        Check(state.code, state.detail, "settings:task" if state.code == "off" else "task")
+        for state in asking.task.states
+        if applies.get(state.code)
+    ]
+
+
+def _ahead_of(mail: Notification, asking: Asking) -> int:
+    sooner = claims.is_due(asking.site, asking.now, [one for one in Priority if one < mail.priority])
+    at = mail.next_attempt_at or asking.now
+    alike = claims.is_due(asking.site, at, [Priority(mail.priority)])
+    return count_up_to_limit(sooner) + count_up_to_limit(alike, (_N.next_attempt_at < at) | (_N.id < mail.id))

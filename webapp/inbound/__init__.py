@@ -1,0 +1,1 @@
+"""What comes back about mail that has left."""

@@ -1,0 +1,1 @@
+"""The ways to hand a built mail to a provider. They know no database."""
