@@ -1,10 +1,10 @@
 """Each way to send `count` mails. Each gives the time of its first write; the sink knows the last acceptance."""
 
+import asyncio
 import json
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from rq import Queue, Worker
@@ -14,10 +14,8 @@ from benchmarks.plain_job import SENDER, build
 from benchmarks.stage import deployment
 from tests.support.services import wait_until
 from webapp import clock
-from webapp.transports.base import Envelope
-from webapp.transports.smtp.connection import Connection
-from webapp.transports.smtp.server import MailServer
-from webapp.transports.smtp.transfer import send_all
+from webapp.transports import accounts
+from webapp.transports.base import Message
 
 CONNECTIONS = 8
 
@@ -71,28 +69,35 @@ def plain_rq(services, sink, count):
 
 
 class _ReadyMade:
-    """A feed with nothing behind it: no database, no checks, no evidence."""
+    """A source with nothing behind it: no database, no checks, no evidence."""
 
-    def __init__(self, envelopes):
-        self.envelopes = iter(envelopes)
+    def __init__(self, messages):
+        self.messages = iter(messages)
 
-    def take(self):
-        return next(self.envelopes, None)
+    async def take(self):
+        return next(self.messages, None)
 
-    def announce(self, envelope):
+    def prepare(self, message):
         pass
 
-    def cleared(self, envelope, following):
+    async def may_hand_over(self, message):
         return True
 
-    def settle(self, envelope, result):
+    def report(self, message, result):
         pass
 
 
 def the_limit(services, sink, count):
-    feed = _ReadyMade([Envelope(SENDER, *build(number)) for number in range(count)])
-    server, began = MailServer.parse(sink.url), time.time()
-    with ThreadPoolExecutor(CONNECTIONS) as pool:
-        for _ in range(CONNECTIONS):
-            pool.submit(lambda: send_all(Connection.open(server), feed))
+    source = _ReadyMade([Message(SENDER, *build(number)) for number in range(count)])
+    transport = accounts.parse("default", sink.url, CONNECTIONS).transport
+
+    async def send_on_one():
+        await (connection := await transport.connect()).send(source)
+        await connection.close()
+
+    async def send_on_all():
+        await asyncio.gather(*(send_on_one() for _ in range(CONNECTIONS)))
+
+    began = time.time()
+    asyncio.run(send_on_all())
     return began

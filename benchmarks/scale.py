@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import closing
 from contextvars import Context
 from datetime import timedelta
 from statistics import median
@@ -19,6 +18,7 @@ from tests.support.services import wait_until
 from tests.support.web import PASSWORD, Client, add_user
 from webapp import clock
 from webapp.db import db
+from webapp.delivery.dispatcher import Dispatcher
 from webapp.events.models import Event
 from webapp.jobs import queues, runs, tick
 from webapp.jobs.background import BackgroundJob
@@ -45,11 +45,11 @@ def measure(services, options):
 
 def idle_run():
     seconds = []
-    with closing(tick.new_courier()) as courier:
-        list(tick.ticks(courier))
+    with Dispatcher() as dispatcher:
+        list(tick.ticks(dispatcher, drain=True))
         for _ in range(20):
             began = time.perf_counter()
-            courier.wait(*runs.Running(courier, runs.COMMAND).perform().tallies)
+            dispatcher.wait(runs.start(dispatcher, runs.COMMAND).logged)
             seconds.append(time.perf_counter() - began)
     print(f"  A run with nothing to do: median {median(seconds) * 1000:.0f} ms; goal under 50 ms", flush=True)
 

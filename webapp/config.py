@@ -16,7 +16,7 @@ from sqlalchemy.exc import ArgumentError
 
 from webapp import fields
 from webapp.errors import UserError
-from webapp.transports.smtp.server import MailServer
+from webapp.transports import accounts
 
 DEPLOYMENT_VARIABLES = ("DATABASE_URL", "REDIS_URL", "SECRET_KEY")
 _SERVED_URL = "served-url"
@@ -31,8 +31,7 @@ class Config:
     secret_key: str = field(repr=False)
     secret_is_generated: bool = False
     redis_url: str | None = field(default=None, repr=False)
-    mail_server: MailServer | None = None
-    smtp_connections: int = 3
+    mail_accounts: Mapping[str, accounts.Account] = field(default_factory=dict)
     mail_from: str | None = None
     base_url: str | None = None
     own_url: str | None = None  # Where `serve` listens: the site's address of last resort.
@@ -45,8 +44,7 @@ class Config:
         home = home_from(env)
         return cls(
             redis_url=_redis_url(env.get("REDIS_URL"), env.get("REDIS_TLS_VERIFY") or "on"),
-            mail_server=MailServer.parse(env["SMTP_URL"]) if env.get("SMTP_URL") else None,
-            smtp_connections=_number(env, "SMTP_CONNECTIONS", default=3, most=1000),
+            mail_accounts=accounts.from_env(env, _number(env, "SMTP_CONNECTIONS", default=3, most=1000)),
             mail_from=fields.checked("MAIL_FROM", fields.Sender, env.get("MAIL_FROM")),
             base_url=fields.checked("BASE_URL", fields.SiteAddress, env.get("BASE_URL")),
             own_url=_served_url(home),

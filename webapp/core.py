@@ -23,7 +23,7 @@ _DECLARING = (
     "evidence.signing",
     "editor.template_trial",
     "notices.trial",
-    "outbox.sending.leases",
+    "delivery.leases",
     "outbox.verdicts",
     "records.case_items",
     "records.cases",

@@ -19,7 +19,7 @@ from webapp.config import Config
 from webapp.db import db, schema
 from webapp.history import export
 from webapp.jobs import schedule, tick
-from webapp.outbox import claims
+from webapp.outbox import due
 
 _SHORTEST_WAITS = {"type": "settings", "recovery_minutes": 1, "event_retry_minutes": [1]}
 
@@ -106,9 +106,9 @@ def _apply(data, notify=True):
 
 
 def _nothing_due(within=timedelta()):
-    due = claims.count_due(clock.now() + within)
+    waiting = due.count_due(clock.now() + within)
     db.session.remove()
-    return not due
+    return not waiting
 
 
 def _pass_the_last_waits():
@@ -117,5 +117,5 @@ def _pass_the_last_waits():
         for _ in range(20):
             traveller.shift(timedelta(minutes=2))
             tick.tick()
-            if not claims.count_pending():
+            if not due.count_pending():
                 return

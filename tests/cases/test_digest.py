@@ -6,8 +6,8 @@ from webapp import clock, settings
 from webapp.cases import digest
 from webapp.cases.models import Case
 from webapp.db import db
-from webapp.outbox import actions, claims
-from webapp.outbox.models import Priority
+from webapp.delivery import claims
+from webapp.outbox import actions, senders
 
 
 @pytest.fixture(autouse=True)
@@ -104,8 +104,8 @@ def test_a_resend_carries_the_same_entries(office):
 def test_what_arrives_while_the_digest_is_on_the_wire_waits_for_the_next(office):
     office.apply(said("Alpha"))
     office.move_to("2027-04-01T17:00:01+02:00")
-    site, now, everything = settings.site(), clock.now(), claims.Selection(list(Priority))
-    assert len(claims.claim(everything.deal(claims.candidates(everything, 10, site, now)), site, now)) == 1
+    [waiting] = [entry["id"] for entry in office.history(kind="case.digest")]
+    assert len(claims.claim({waiting: senders.load(settings.site())[senders.SITE]}, "default", clock.now())) == 1
     db.session.commit()
     office.apply(said("Beta"))
     assert [mail["status"] for mail in office.history(kind="case.digest")] == ["processing", "scheduled"]

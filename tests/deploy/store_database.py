@@ -18,7 +18,7 @@ from sqlalchemy import select, text
 from tests.operations.reports import bounce
 from tests.support.records import edit, notice
 from tests.support.wording import png
-from webapp import clock, records, settings
+from webapp import clock, config, records, settings
 from webapp.accounts import api_tokens, passwords
 from webapp.accounts.models import User
 from webapp.accounts.permissions import COMMAND_LINE
@@ -27,6 +27,7 @@ from webapp.accounts.throttle import Limit
 from webapp.cli.context import opened
 from webapp.config import Config
 from webapp.db import Base, db, schema
+from webapp.delivery import leases
 from webapp.demo import cast, mail_server
 from webapp.demo.inbox import Inbox
 from webapp.demo.replay import replay
@@ -43,7 +44,6 @@ from webapp.jobs.models import Heartbeat
 from webapp.operations.backup import back_up
 from webapp.outbox import actions, catalogue, logo
 from webapp.outbox.models import Notification, StoredMessage
-from webapp.outbox.sending import leases
 
 STORED = Path(__file__).with_name("stored")
 MADE_AT = datetime(2027, 4, 1, 12, 0, tzinfo=UTC)
@@ -104,7 +104,7 @@ def _leave_work_pending():
     bulk.propose("cancel", [Notification.kind == "notice"], "notices", COMMAND_LINE)
     Limit("sign-ins", 10, 15).take("ines@example.org")
     Submission("a form").claim()
-    leases.acquire(1, 3, clock.now())
+    leases.acquire(config.current().mail_accounts["default"], 1, clock.now())
     db.session.add(Heartbeat(worker="stopped", at=clock.now()))
     db.session.commit()
 

@@ -12,11 +12,11 @@ from tests.support.why import of_event, standing
 from webapp import records
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db
+from webapp.delivery import messages
 from webapp.events import changes
 from webapp.events.revisions import ClaimedRevision
 from webapp.inbound import bounces
 from webapp.outbox import actions
-from webapp.outbox.sending import courier
 from webapp.records import fan_out
 
 FIRST, SECOND, THIRD, TYPO = "2027-05-03T14:00", "2027-05-04T14:00", "2027-05-05T14:00", "2026-05-04T14:00"
@@ -176,16 +176,15 @@ def test_a_retry_gives_way_to_a_mail_that_has_told_the_same(zoe):
 
 def test_a_mail_written_before_a_change_and_accepted_after_it_told_the_old_time(zoe, monkeypatch):
     told(zoe, change(start=SECOND), notify=False)
-    pack = courier.pack
+    build = messages.build
 
-    def pack_then_move_back(*arguments):
-        packed = pack(*arguments)
+    def build_then_move_back(*arguments):
+        build(*arguments)
         monkeypatch.undo()
         db.session.commit()
         assert zoe.apply(change(start=FIRST)).mails == 1
-        return packed
 
-    monkeypatch.setattr(courier, "pack", pack_then_move_back)
+    monkeypatch.setattr(messages, "build", build_then_move_back)
     zoe.apply(MESSAGE)
     assert len(run(zoe) + run(zoe)) == 2
     assert [previous_time(mail.text) for mail in zoe.smtp.received if "Changed" in mail.message["Subject"]] == [TUESDAY]

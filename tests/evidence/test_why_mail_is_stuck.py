@@ -7,11 +7,11 @@ from tests.support.why import asking, causes, of_event
 from webapp import clock
 from webapp.db import db
 from webapp.explain import why_kept, why_mail
-from webapp.outbox import gate, suppressions
+from webapp.outbox import pauses, suppressions
 
 
 def pause(_office):
-    gate.pause_by_hand("restored from a backup", "Check first.", clock.now())
+    pauses.pause_everything("restored from a backup", "Check first.", clock.now())
     db.session.commit()
 
 

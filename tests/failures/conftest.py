@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.processes import deployment
-from webapp.jobs import outages
+from webapp.jobs import queues
 
 __all__ = ["deployment"]
 
@@ -9,7 +9,6 @@ __all__ = ["deployment"]
 @pytest.fixture
 def told(monkeypatch):
     """Each time that a worker meets an outage, whether or not it logs that."""
-    errors, tell = [], outages.tell
-    monkeypatch.setattr(outages, "_told_at", {})
-    monkeypatch.setattr(outages, "tell", lambda error: errors.append(error) or tell(error))
+    errors, log = [], queues.log_outage
+    monkeypatch.setattr(queues, "log_outage", lambda error: errors.append(error) or log(error))
     return errors

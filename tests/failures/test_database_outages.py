@@ -8,12 +8,11 @@ from tests.support.processes import database_away, on_postgresql
 from tests.support.records import crowd, notices_to
 from tests.support.services import wait_until
 from tests.support.smtp import Session
-from webapp.outbox.sending import feed
-from webapp.outbox.sending.ledger import Ledger
-from webapp.outbox.sending.marks import Marks
+from webapp.db import db
+from webapp.delivery import pool, recorder
 
 pytestmark = on_postgresql
-LEDGER_WAITS = "results wait for it"
+RESULTS_WAIT = "results wait for it"
 
 
 def each_went_once(office, size):
@@ -29,14 +28,14 @@ def test_with_the_database_gone_before_acceptance_no_mail_leaves_unmarked(
     office.set_env(SMTP_CONNECTIONS=1)
     rcpt = Session.rcpt
     monkeypatch.setattr(Session, "rcpt", lambda self, to: office.smtp.released.wait() and rcpt(self, to))
-    monkeypatch.setattr(feed, "_MARK_SECONDS", 0.1 if outlasts_the_server else 30)
+    monkeypatch.setattr(pool, "MARK_SECONDS", 0.1 if outlasts_the_server else 30)
     office.smtp.hold()
     office.apply(*notices_to(*crowd(5)))
     with office.worker():
         wait_until(lambda: any(command.startswith("RCPT") for command in office.smtp.commands))
         with database_away(office):
             office.smtp.release()
-            wait_until(lambda: LEDGER_WAITS in caplog.text and office.smtp.connections > outlasts_the_server)
+            wait_until(lambda: RESULTS_WAIT in caplog.text and office.smtp.connections > outlasts_the_server)
             assert not office.smtp.received
         each_went_once(office, 5)
 
@@ -48,21 +47,22 @@ def test_with_the_database_gone_after_acceptance_the_result_is_kept_and_written_
         office.smtp.wait_for(1)
         with database_away(office):
             office.smtp.release()
-            wait_until(lambda: LEDGER_WAITS in caplog.text)
+            wait_until(lambda: RESULTS_WAIT in caplog.text)
         each_went_once(office, 10)
 
 
-@pytest.mark.parametrize("writer", [Marks, Ledger])
-def test_a_commit_whose_answer_is_lost_is_repeated_harmlessly(office, monkeypatch, writer):
-    commit, lost = writer.write, []
+@pytest.mark.parametrize("step", ["update_matching", "record"], ids=["mark", "record"])
+def test_a_commit_whose_answer_is_lost_is_repeated_harmlessly(office, monkeypatch, step):
+    write, lost = getattr(recorder, step), []
 
-    def commit_and_lose_the_answer(self, group):
-        if (written := commit(self, group)) and not lost:
-            lost.append(group)
+    def commit_and_lose_the_answer(*arguments, **options):
+        if (written := write(*arguments, **options)) and not lost:
+            db.session.commit()
+            lost.append(written)
             raise OperationalError("COMMIT", None, ConnectionError())
         return written
 
-    monkeypatch.setattr(writer, "write", commit_and_lose_the_answer)
+    monkeypatch.setattr(recorder, step, commit_and_lose_the_answer)
     office.apply(*notices_to(*crowd(5)))
     office.tick()
     assert lost
@@ -76,5 +76,5 @@ def test_an_idle_worker_says_once_that_the_database_is_away_and_goes_on_afterwar
             wait_until(lambda: len(told) > 4)
         office.apply(*notices_to("zoe"))
         wait_until(lambda: statuses(office) == {"sent": 2})
-    said = [record for record in caplog.records if record.name.endswith("outages")]
+    said = [record for record in caplog.records if record.name.endswith("queues")]
     assert [record.levelno for record in said] == [logging.WARNING]

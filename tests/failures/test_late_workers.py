@@ -3,8 +3,8 @@ from tests.support.records import crowd, edit, notices_to
 from tests.support.services import wait_until
 from tests.support.smtp import SmtpServer
 from webapp.db import db
+from webapp.delivery import pool
 from webapp.outbox.models import Notification
-from webapp.outbox.sending import feed
 
 
 def stuck_with_two_marked(office):
@@ -15,7 +15,7 @@ def stuck_with_two_marked(office):
 
 
 def prepare(office, monkeypatch):
-    monkeypatch.setattr(feed, "_STALE_SECONDS", 0)
+    monkeypatch.setattr(pool, "STALE_SECONDS", 0)
     office.set_env(SMTP_CONNECTIONS=1)
     office.settings(profile="manual")
     office.smtp.hold()
@@ -41,7 +41,7 @@ def test_a_worker_that_outlives_its_claim_neither_sends_nor_overwrites(office, m
 
 def test_mail_that_waited_behind_a_slow_reply_is_checked_again(office, monkeypatch):
     prepare(office, monkeypatch)
-    monkeypatch.setattr(feed, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(pool, "FRESH_SECONDS", 0)
     with office.worker():
         stuck_with_two_marked(office)
         office.apply(edit("person", "guest1", active=False), edit("person", "guest2", active=False))

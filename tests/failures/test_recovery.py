@@ -3,15 +3,14 @@ from tests.support.records import notices_to
 from tests.support.services import wait_until
 from webapp import clock, settings
 from webapp.db import db
+from webapp.delivery import recorder, recovery
 from webapp.jobs import run_log, runs, schedule
 from webapp.operations import monitor
-from webapp.outbox import recovery
-from webapp.outbox.sending.ledger import Ledger
 
 
 def send_and_die_before_the_record(office, monkeypatch):
     with monkeypatch.context() as dead:
-        dead.setattr(Ledger, "write", lambda *_: set())
+        dead.setattr(recorder, "record", lambda *_: set())
         office.tick()
     office.wait(seconds=30)
 

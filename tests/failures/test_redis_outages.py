@@ -31,8 +31,7 @@ def test_mail_whose_jobs_were_lost_still_goes_once(office, redis_server):
 
 
 @pytest.mark.parametrize("fault", ["emptied", "restarted"])
-def test_the_periodic_jobs_come_back_once_and_fire(office, redis_server, monkeypatch, fault):
-    monkeypatch.setattr("webapp.jobs.worker._BEAT_SECONDS", 0.2)
+def test_the_periodic_jobs_come_back_once_and_fire(office, redis_server, fault):
     with office.worker():
         first = wait_until(lambda: run_log.latest(runs.SCHEDULE)).id
         if fault == "emptied":
@@ -43,7 +42,7 @@ def test_the_periodic_jobs_come_back_once_and_fire(office, redis_server, monkeyp
         wait_until(lambda: set(schedule.next_firings()) == set(Part))
         office.wait(minutes=10, seconds=5)
         wait_until(lambda: run_log.latest(runs.SCHEDULE).id > first)
-    assert redis_server.client.zcard("rq:scheduler:scheduled_jobs") == 3
+    assert sum("interval" in job.meta for job in schedule.scheduler().get_jobs()) == 3
 
 
 def test_with_redis_away_mail_leaves_the_log_says_so_once_and_the_worker_can_stop(office, redis_server, caplog, told):
@@ -53,7 +52,7 @@ def test_with_redis_away_mail_leaves_the_log_says_so_once_and_the_worker_can_sto
         office.apply(*booking(reminders=["7d"]))
         office.move_to(SEVEN_DAYS_BEFORE)
         wait_until(lambda: statuses(office) == {"sent": 2} and len(told) > 8)
-    said = [record for record in caplog.records if record.name.endswith("outages")]
+    said = [record for record in caplog.records if record.name.endswith("queues")]
     assert [record.levelno for record in said] == [logging.WARNING]
     assert len(caplog.records) < 6
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("rq-")]

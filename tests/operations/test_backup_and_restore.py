@@ -13,15 +13,15 @@ from sqlalchemy import delete, select, text, update
 from tests.support.browser import sqlite_only
 from tests.support.programs import postbook
 from tests.support.records import booking, notices_to, person, user
-from webapp import clock, paths
+from webapp import clock, config, paths
 from webapp.cli.context import connected
 from webapp.config import Config
 from webapp.db import Base, db, schema
+from webapp.delivery import leases
 from webapp.jobs.models import Heartbeat
 from webapp.operations import archive, restore, tables
-from webapp.outbox import gate
+from webapp.outbox import pauses
 from webapp.outbox.models import Notification, StoredMessage
-from webapp.outbox.sending import leases
 from webapp.people.models import Person
 
 SAMPLES = {
@@ -34,7 +34,7 @@ SAMPLES = {
     date: date(2027, 1, 2),
     time: time(9, 30),
 }
-CHANGED_BY_RESTORE = ("gate", "audit_entries", "heartbeats", "connection_leases", "submissions")
+CHANGED_BY_RESTORE = ("account_states", "audit_entries", "heartbeats", "connection_leases", "submissions")
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -138,31 +138,31 @@ def test_a_database_that_has_only_run_is_empty_and_one_with_data_is_not(backup, 
     postbook(new, "tick")
     with connected(Config.from_env(new)):
         db.session.add(Heartbeat(worker="old", at=clock.now()))
-        leases.acquire(1, 1, clock.now())
+        leases.acquire(config.current().mail_accounts["default"], 1, clock.now())
         db.session.commit()
     assert postbook(new, "restore", file).exit_code == 0
     postbook(new, "resume")
     again = postbook(new, "restore", file)
     assert (again.exit_code, "is in use" in again.stderr) == (1, True)
     with connected(Config.from_env(new)):
-        assert not gate.pause_state()
+        assert not pauses.current()
 
 
 @sqlite_only
 @pytest.mark.parametrize("new", ["postgresql"], indirect=True)
 def test_it_waits_for_a_running_worker_without_blocking_it(backup, new, monkeypatch):
-    file, pauses = backup(), []
+    file, reads = backup(), []
     postbook(new, "migrate")
     with psycopg.connect(new["DATABASE_URL"], options="-c lock_timeout=5s") as worker:
         worker.execute("SELECT * FROM stored_messages")
 
         def go_on(seconds):
-            pauses.append(worker.execute("SELECT * FROM gate, notifications"))
+            reads.append(worker.execute("SELECT * FROM account_states, notifications"))
             worker.commit()
 
         monkeypatch.setattr(restore, "time", SimpleNamespace(sleep=go_on))
         assert postbook(new, "restore", file).exit_code == 0
-    assert pauses
+    assert reads
 
 
 @sqlite_only

@@ -9,7 +9,7 @@ from tests.support.services import free_port
 from webapp import clock
 from webapp.db import db
 from webapp.jobs.models import Heartbeat
-from webapp.outbox import gate
+from webapp.outbox import pauses
 
 
 def examine(env):
@@ -72,7 +72,7 @@ def test_tls_and_login_are_really_tried(office, tmp_path, password, trusted, say
 def test_a_lost_schedule_another_secret_and_a_pause(office, redis_server):
     postbook(office.env, "tick")
     db.session.add(Heartbeat(worker="one", at=clock.now()))
-    gate.pause_by_hand("restored from a backup", "Check first.", clock.now())
+    pauses.pause_everything("restored from a backup", "Check first.", clock.now())
     db.session.commit()
     env = office.env | {"REDIS_URL": redis_server.url, "SECRET_KEY": "hunter2, which is another secret"}
     assert examine(env)[1] == ["Secret", "Schedule", "Sending"]

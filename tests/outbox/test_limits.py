@@ -49,7 +49,7 @@ def test_senders_at_once_share_the_connections_and_send_each_mail_once(office):
 def test_what_a_dead_worker_held_soon_stops_counting_against_the_minute(office):
     office.settings(limit_per_minute=3)
     office.apply(*notices_to(*crowd(3)))
-    db.session.execute(update(Notification).values(states.claimed(1, clock.now())))
+    db.session.execute(update(Notification).values(states.claimed(1, "default", clock.now())))
     office.apply(*notices_to("zoe"))
     assert office.tick().sent == 0
     office.wait(minutes=3)

@@ -5,8 +5,8 @@ from sqlalchemy import func, select
 
 from tests.support.outbox import copies, statuses
 from tests.support.records import crowd, notices_to
+from webapp.delivery import recorder
 from webapp.outbox.models import Notification
-from webapp.outbox.sending.marks import Marks
 
 IN_DOUBT = select(func.count(Notification.handed_over_at)).where(Notification.reply.is_(None))
 
@@ -14,15 +14,15 @@ IN_DOUBT = select(func.count(Notification.handed_over_at)).where(Notification.re
 @pytest.mark.parametrize("connections", [1, 3])
 def test_behind_a_slow_database_marks_go_in_pairs_and_never_leave_more_in_doubt(office, monkeypatch, connections):
     office.set_env(SMTP_CONNECTIONS=connections)
-    write, doubts = Marks.write, []
+    write, doubts = recorder.update_matching, []
 
-    def slowly(self, group):
+    def slowly(connection, *arguments, **options):
         time.sleep(0.02)
-        if written := write(self, group):
-            doubts.append(self._connection.scalar(IN_DOUBT))
+        written = write(connection, *arguments, **options)
+        doubts.append(connection.scalar(IN_DOUBT))
         return written
 
-    monkeypatch.setattr(Marks, "write", slowly)
+    monkeypatch.setattr(recorder, "update_matching", slowly)
     names = ["reject", "spam", *crowd(30), "tempfail"]
     office.apply(*notices_to(*names))
     office.tick()

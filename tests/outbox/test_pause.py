@@ -1,4 +1,3 @@
-import time
 from datetime import timedelta
 
 import pytest
@@ -7,12 +6,11 @@ from tests.support.outbox import SEVEN_DAYS_BEFORE, at_once, copies, holds, outc
 from tests.support.records import booking, crowd, notices_to
 from tests.support.secure_smtp import Handler, aiosmtpd
 from tests.support.services import wait_until
-from tests.support.smtp import Session
-from webapp import clock
+from tests.support.smtp import SILENCE, Session
+from webapp import clock, config
 from webapp.db import db
-from webapp.outbox import gate, suppressions
-from webapp.outbox.sending import crowding, leases
-from webapp.transports.base import Cause, Disposition, Result
+from webapp.delivery import leases, pool
+from webapp.outbox import pauses, suppressions
 
 RELAY_DENIED = "554 5.7.1 Relay access denied"
 FAULTS = [
@@ -52,7 +50,9 @@ def test_a_worker_probes_a_server_that_is_down_and_resumes_by_itself(office):
         office.apply(*notices_to(*crowd(30)))
         wait_until(lambda: "paused" in holds())
         office.wait(seconds=16)
-        wait_until(lambda: holds() and gate.pause_state().probes == 1 and not office.history(status="processing"))
+        wait_until(
+            lambda: holds() and pauses.current()["default"].probes == 1 and not office.history(status="processing")
+        )
         assert statuses(office) == {"failed": 1, "queued": 29}
         office.smtp.start()
         office.wait(seconds=31)
@@ -66,7 +66,7 @@ def test_a_worker_that_starts_probes_at_once(office):
     office.apply(*notices_to("zoe"))
     for _ in range(5):
         office.tick()
-    assert gate.pause_state().probe_at > clock.now() + timedelta(minutes=4)
+    assert pauses.current()["default"].probe_at > clock.now() + timedelta(minutes=4)
     office.smtp.start()
     with office.worker():
         wait_until(lambda: statuses(office) == {"sent": 1} and not holds(), 20)
@@ -101,12 +101,11 @@ def test_one_mail_that_is_always_refused_does_not_hold_the_queue(office, monkeyp
 
 
 def test_a_pause_by_hand_ends_only_by_hand(office):
-    gate.pause_by_hand("restored", "This is a copy.", clock.now())
+    pauses.pause_everything("restored", "This is a copy.", clock.now())
     office.apply(*notices_to("zoe"))
     office.wait(days=1)
     assert office.tick().due == 0
-    gate.resume(by_hand=True)
-    db.session.commit()
+    pauses.resume_by_hand("Ines")
     assert office.tick().sent == 1
 
 
@@ -128,9 +127,9 @@ def test_a_sender_that_another_has_left_no_connection_pauses_nothing(office):
 
 
 def test_a_server_that_is_down_pauses_sending_though_another_worker_holds_a_lease(office, monkeypatch):
-    monkeypatch.setattr(crowding, "WAIT_SECONDS", 0.5)
-    monkeypatch.setattr(leases, "_LIFE", timedelta(hours=1))
-    leases.acquire(1, 3, clock.now())
+    monkeypatch.setattr(pool, "CROWDED_SECONDS", 0.5)
+    monkeypatch.setattr(leases, "LIFE", timedelta(hours=1))
+    leases.acquire(config.current().mail_accounts["default"], 1, clock.now())
     db.session.commit()
     office.smtp.stop()
     office.apply(*notices_to("zoe"))
@@ -139,14 +138,16 @@ def test_a_server_that_is_down_pauses_sending_though_another_worker_holds_a_leas
 
 
 def test_other_workers_excuse_a_silent_server_only_once_however_long_connecting_takes(office, monkeypatch):
-    monkeypatch.setattr(crowding, "WAIT_SECONDS", 0.01)
-    monkeypatch.setattr(leases, "_LIFE", timedelta(hours=1))
-    leases.acquire(1, 3, clock.now())
+    monkeypatch.setattr(pool, "CROWDED_SECONDS", 0.01)
+    monkeypatch.setattr(leases, "LIFE", timedelta(hours=1))
+    office.set_env(SMTP_URL=f"{office.smtp.url}?timeout=0.2")
+    leases.acquire(config.current().mail_accounts["default"], 1, clock.now())
     db.session.commit()
-    judge, timed_out = crowding.Crowding(office.app), Result(Disposition.ACCOUNT, "timed out", Cause.UNREACHABLE, 30)
-    assert judge.explains(timed_out)
-    time.sleep(0.05)
-    assert not judge.explains(timed_out)
+    office.smtp.script("greeting", SILENCE)
+    office.apply(*notices_to("zoe"))
+    with office.worker():
+        assert "server unreachable" in wait_until(lambda: holds().get("paused"))
+    assert office.smtp.connections == 2
 
 
 def test_a_refused_login_is_tried_again_by_one_probe_and_sending_resumes_once_it_works(office):

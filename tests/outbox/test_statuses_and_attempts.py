@@ -6,11 +6,11 @@ from tests.support.services import wait_until
 from webapp import records
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db
+from webapp.delivery import messages
 from webapp.jobs import tick
 from webapp.outbox import compose, drafts
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import KINDS
-from webapp.outbox.sending import parcels
 
 
 def draft(**more):
@@ -134,7 +134,7 @@ def test_one_mail_that_raises_fails_with_its_cause_and_nineteen_go(office, monke
         broken = type(kind)(**vars(kind) | {"review": lambda *batch: raising(kind.review(*batch))})
         monkeypatch.setitem(KINDS, "notice", broken)
     else:
-        monkeypatch.setattr(parcels, "compose", raising(compose.compose))
+        monkeypatch.setattr(messages, "compose", raising(compose.compose))
     office.apply(*notices_to(*crowd(20)))
     office.tick()
     assert statuses(office) == {"sent": 19, "failed": 1}

@@ -13,12 +13,12 @@ from webapp import audit, clock, erasure
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cases.models import Case
 from webapp.db import Base, db
+from webapp.delivery.pool import Pool
 from webapp.imports import uploads
 from webapp.imports.options import Options
 from webapp.mail.mime.reading import read_message
 from webapp.notices import trial
 from webapp.outbox import actions, catalogue, drafts, suppressions
-from webapp.outbox.sending import courier
 from webapp.people import opting
 from webapp.people.models import Person
 
@@ -169,13 +169,14 @@ def test_a_shared_address_is_a_choice(office, sign_in, keep, status):
 
 def test_mail_that_a_worker_has_built_does_not_leave(office, monkeypatch):
     office.apply(ZOE, notice(), person("max"), notice("max"))
-    zoe, send = office.get(Person, "zoe").id, courier.Lanes.send
+    zoe, send = office.get(Person, "zoe").id, Pool.add
 
     def erase_then_send(*arguments):
-        erasure.erase(zoe, COMMAND_LINE)
+        with office.app.app_context():
+            erasure.erase(zoe, COMMAND_LINE)
         send(*arguments)
 
-    monkeypatch.setattr(courier.Lanes, "send", erase_then_send)
+    monkeypatch.setattr(Pool, "add", erase_then_send)
     office.tick()
     assert [mail.recipients for mail in office.smtp.received] == [["max@example.org"]]
     assert places() == set()

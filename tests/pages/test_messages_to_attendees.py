@@ -5,9 +5,9 @@ import pytest
 
 from tests.support.outbox import copies, statuses
 from tests.support.records import booking, crowd, edit, person, registration
+from webapp.delivery import claims, messages
 from webapp.errors import UserError
 from webapp.events.models import Event
-from webapp.outbox.sending import courier
 from webapp.records import event_messages
 
 TYPED = {"subject": "Parking", "text": "Use the north gate."}
@@ -98,9 +98,9 @@ def test_it_may_be_about_an_event_that_is_cancelled_and_over(office, url):
 def test_a_large_audience_is_left_to_a_worker_which_builds_few_at_once(office, url, monkeypatch):
     office.apply(*map(person, crowd(8)), *map(registration, crowd(8)), notify=False)
     monkeypatch.setattr(event_messages, "MOST_IN_A_PAGE", 3)
-    monkeypatch.setattr(courier, "_MOST_HEAVY", 2)
-    sizes, pack = [], courier.pack
-    monkeypatch.setattr(courier, "pack", lambda mails, *rest: sizes.append(len(mails)) or pack(mails, *rest))
+    monkeypatch.setattr(claims, "MOST_HEAVY", 2)
+    sizes, build = [], messages.build
+    monkeypatch.setattr(messages, "build", lambda mails, *rest: sizes.append(len(mails)) or build(mails, *rest))
     assert office.apply(message(), in_page=True).mails == 9
     assert office.history() == []
     office.tick()

@@ -1,15 +1,13 @@
-import socket
+import asyncio
 import threading
 from dataclasses import replace
 
 import pytest
 
-from tests.support.feed import ListFeed, envelope, send
-from tests.support.smtp import HANG_UP, SILENCE, SmtpServer
+from tests.support.smtp import HANG_UP, SILENCE, Session, SmtpServer
+from tests.support.transport import ListSource, message, send, transport
 from webapp.transports.base import Cause, ConnectFailed, Disposition
-from webapp.transports.smtp.connection import Connection
-from webapp.transports.smtp.server import MailServer, Timeouts
-from webapp.transports.smtp.transfer import send_all
+from webapp.transports.smtp.server import Timeouts
 
 BUSY = "421 4.7.0 Closing"
 
@@ -20,16 +18,16 @@ def server(request):
         yield running
 
 
-def connect(server, **timeouts):
-    return Connection.open(replace(MailServer.parse(server.url), timeouts=Timeouts(**timeouts)))
+def with_timeouts(server, **timeouts):
+    smtp = transport(server.url)
+    smtp.server = replace(smtp.server, timeouts=Timeouts(**timeouts))
+    return smtp
 
 
 def impatient(server, *mails):
-    feed, connection = ListFeed(*mails), connect(server, command=0.3, dot=0.3)
-    send_all(connection, feed)
-    assert not connection.usable
-    assert not feed.open
-    return feed
+    source = send(with_timeouts(server, command=0.3, dot=0.3), *mails)
+    assert not source.left_usable
+    return source
 
 
 @pytest.mark.parametrize(
@@ -54,9 +52,9 @@ def impatient(server, *mails):
 )
 def test_the_first_mail_of_a_new_connection_is_never_unsent(server, stage, reply, disposition, cause):
     server.script(stage, reply)
-    feed = impatient(server, "a", "b")
-    assert (feed.dispositions[0], feed.results[0].cause) == (disposition, cause)
-    assert feed.dispositions[1:] in ([], ["UNSENT"])
+    source = impatient(server, "a", "b")
+    assert (source.dispositions[0], source.results[0].cause) == (disposition, cause)
+    assert source.dispositions[1:] in ([], ["UNSENT"])
 
 
 @pytest.mark.parametrize(
@@ -96,84 +94,76 @@ def test_a_limit_for_each_connection_costs_no_attempt_and_repeats_nothing(server
 @pytest.mark.parametrize("stage", ["mail", "rcpt", "data", "dot"])
 def test_no_mail_follows_a_fault_of_the_account(server, stage):
     server.script(stage, "550 5.4.5 Daily user sending limit exceeded", times=1, after=1)
-    feed = impatient(server, "a", "b", "c", "d")
-    assert feed.dispositions in (["ACCEPTED", "ACCOUNT"], ["ACCEPTED", "ACCOUNT", "UNSENT"])
+    source = impatient(server, "a", "b", "c", "d")
+    assert source.dispositions in (["ACCEPTED", "ACCOUNT"], ["ACCEPTED", "ACCOUNT", "UNSENT"])
     assert len(server.received) == 1
 
 
-def test_a_kept_connection_that_was_closed_takes_no_mail(server):
-    connection, feed = connect(server), ListFeed("b")
-    send_all(connection, ListFeed("a"))
-    server.hang_up()
-    assert connection.wire.sock.recv(1, socket.MSG_PEEK) == b""
-    send_all(connection, feed)
-    assert (connection.usable, feed.calls) == (False, [])
+def test_a_used_connection_that_was_closed_takes_no_mail(server):
+    async def send_twice():
+        connection = await transport(server.url).connect()
+        await connection.send(ListSource("a"))
+        server.hang_up()
+        await asyncio.sleep(0.05)
+        await connection.send(source := ListSource("b"))
+        return connection.usable, source.calls
+
+    assert asyncio.run(send_twice()) == (False, [])
 
 
 def test_the_dot_is_waited_for_longer_than_a_command(server):
-    connection, feed = connect(server, command=0.2), ListFeed("a")
     server.hold()
     threading.Timer(0.5, server.release).start()
-    send_all(connection, feed)
-    connection.close()
-    assert feed.dispositions == ["ACCEPTED"]
+    assert send(with_timeouts(server, command=0.2), "a").dispositions == ["ACCEPTED"]
 
 
-def test_abort_wakes_a_blocked_read(server):
-    connection, feed = connect(server), ListFeed("a", "b")
+def test_a_server_that_hangs_up_while_permission_is_awaited_has_got_nothing(server):
+    class Source(ListSource):
+        async def may_hand_over(self, mail):
+            server.hang_up()
+            await asyncio.sleep(0.05)
+            return True
+
+    assert (Source("a").send(server.url).dispositions, server.received) == (["TEMPORARY"], [])
+
+
+@pytest.mark.parametrize("size", [3, 200_000])
+def test_wherever_the_connection_is_cut_no_mail_that_the_server_has_is_called_unsent(server, monkeypatch, size):
+    read, seen = Session.read, {}
+
+    def read_until_cut(self, end):
+        piece = read(self, end)
+        self.pieces = getattr(self, "pieces", 0) + 1
+        if self.pieces > allowed:
+            raise ConnectionError
+        return piece
+
+    monkeypatch.setattr(Session, "read", read_until_cut)
+    for allowed in range(1, 10):
+        mails = [message(f"{name}{allowed}", b"x" * size + b"\r\n") for name in "ab"]
+        seen |= zip((mail.recipient for mail in mails), send(server.url, *mails).dispositions, strict=False)
+    arrived = {mail.recipients[0] for mail in server.received}
+    assert arrived >= {address for address, disposition in seen.items() if disposition == "ACCEPTED"}
+    assert {seen[address] for address in arrived} <= {"ACCEPTED", "UNCONFIRMED"}
+    assert set(seen.values()) >= {"ACCEPTED", "UNCONFIRMED", "UNSENT", "TEMPORARY"}
+
+
+@pytest.mark.parametrize(("reply", "disposition"), [("552 5.3.4 Too big", "PERMANENT"), (SILENCE, "TEMPORARY")])
+def test_a_large_mail_that_the_server_stops_reading_is_in_no_doubt(server, monkeypatch, reply, disposition):
+    def stop_reading(self):
+        self.unsent += b"" if reply == SILENCE else f"{reply}\r\n".encode()
+        self.flush()
+        server.released.wait()
+        return HANG_UP
+
+    def read_a_little(self):
+        self.flush()
+        self.sock.recv(1000)
+        return stop_reading(self)
+
     server.hold()
-    thread = threading.Thread(target=send_all, args=[connection, feed], daemon=True)
-    thread.start()
-    server.wait_for(1)
-    connection.abort()
-    thread.join(10)
-    assert feed.dispositions in (["UNCONFIRMED"], ["UNCONFIRMED", "UNSENT"])
-    assert not feed.open
-
-
-class CutSocket:
-    """Lets so many bytes out, and then the connection ends."""
-
-    def __init__(self, sock, allowed):
-        self.sock, self.allowed = sock, allowed
-
-    def send(self, data):
-        if not self.allowed:
-            self.sock.shutdown(socket.SHUT_RDWR)
-            raise BrokenPipeError
-        sent = self.sock.send(data[: self.allowed])
-        self.allowed -= sent
-        return sent
-
-    def __getattr__(self, name):
-        return getattr(self.sock, name)
-
-
-def test_wherever_a_write_is_cut_the_disposition_matches_what_the_server_has(server):
-    seen = set()
-    for allowed in range(1, 190):
-        connection = connect(server)
-        connection.wire.sock = CutSocket(connection.wire.sock, allowed)
-        mails = [envelope(f"{name}{allowed}", b"x\r\n") for name in "ab"]
-        feed = ListFeed(*mails)
-        send_all(connection, feed)
-        connection.drop()
-        assert not feed.open
-        seen |= {(mail.recipient, disposition) for mail, disposition in zip(mails, feed.dispositions, strict=False)}
-    went = {address for address, disposition in seen if disposition in ("ACCEPTED", "UNCONFIRMED")}
-    assert sorted(mail.recipients[0] for mail in server.wait_for(len(went))) == sorted(went)
-    assert {"ACCEPTED", "UNSENT", "TEMPORARY"} <= {disposition for _, disposition in seen}
-
-
-def test_a_feed_that_fails_still_hears_about_its_mail(server):
-    class Feed(ListFeed):
-        def cleared(self, mail, following):
-            raise LookupError
-
-    feed = Feed("a")
-    with pytest.raises(LookupError):
-        feed.send(server.url)
-    assert (feed.dispositions, server.received) == (["UNSENT"], [])
+    monkeypatch.setattr(Session, "message", read_a_little)
+    assert impatient(server, message(data=b"a line of text\r\n" * 2_000_000)).dispositions == [disposition]
 
 
 @pytest.mark.parametrize("reply", [SILENCE, HANG_UP])
@@ -191,18 +181,18 @@ def test_a_bad_greeting(greeting, cause):
     with SmtpServer() as server:
         server.script("greeting", greeting)
         with pytest.raises(ConnectFailed) as failure:
-            connect(server, connect=0.3)
+            send(with_timeouts(server, connect=0.3))
     assert (failure.value.result.disposition, failure.value.result.cause) == (Disposition.ACCOUNT, cause)
 
 
 def test_a_server_that_is_down_and_comes_back(server):
     server.stop()
     with pytest.raises(ConnectFailed, match=rf"Cannot reach 127\.0\.0\.1:{server.port}"):
-        connect(server)
+        send(server.url)
     assert send(server.start().url, "a").dispositions == ["ACCEPTED"]
 
 
 def test_a_server_that_knows_only_helo(server):
     server.script("ehlo", "502 What")
     assert send(server.url + "?helo=app.example.org", "a").dispositions == ["ACCEPTED"]
-    assert server.commands[1:3] == ["helo app.example.org", "MAIL FROM:<office@example.org>"]
+    assert server.commands[1:3] == ["HELO app.example.org", "MAIL FROM:<office@example.org>"]

@@ -9,10 +9,9 @@ import pytest
 import time_machine
 
 from tests.support.secure_smtp import Handler, aiosmtpd
+from tests.support.transport import send, transport
 from webapp import clock
 from webapp.transports.base import Cause, ConnectFailed
-from webapp.transports.smtp.connection import Connection
-from webapp.transports.smtp.server import MailServer
 
 GOOGLE = "oauth=google&client_id=app&client_secret=s3+cret&refresh_token=1//first"
 MICROSOFT_APP = "oauth=microsoft&tenant=example.org&client_id=app&client_secret=s3+cret"
@@ -43,12 +42,12 @@ def service():
 
 
 def log_in(server):
-    Connection.open(server).close()
+    send(server)
 
 
 def test_connections_share_one_token(service):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(log_in, [MailServer.parse(service.url + GOOGLE)] * 4))
+        list(pool.map(log_in, [transport(service.url + GOOGLE)] * 4))
     assert service.smtp.logins == ["user=me@example.org\1auth=Bearer token1\1\1"] * 4
     assert service.forms == [
         {"grant_type": "refresh_token", "client_id": "app", "client_secret": "s3+cret", "refresh_token": "1//first"}
@@ -58,14 +57,14 @@ def test_connections_share_one_token(service):
 def test_microsoft_client_credentials_with_a_long_token(service):
     service.answer = {"access_token": "t" * 2000}
     service.smtp.good_tokens = {"t" * 2000}
-    log_in(MailServer.parse(service.url + MICROSOFT_APP))
+    log_in(transport(service.url + MICROSOFT_APP))
     [form] = service.forms
     assert (form["grant_type"], form["scope"]) == ("client_credentials", "https://outlook.office365.com/.default")
 
 
 def test_a_token_is_renewed_before_it_expires_with_the_newest_refresh_token(service):
     service.answer = {"refresh_token": "second"}
-    server = MailServer.parse(service.url + "oauth=microsoft&client_id=app&refresh_token=first")
+    server = transport(service.url + "oauth=microsoft&client_id=app&refresh_token=first")
     for minutes, asked in ((0, ["first"]), (50, ["first"]), (56, ["first", "second"])):
         with time_machine.travel(clock.now() + timedelta(minutes=minutes)):
             log_in(server)
@@ -73,7 +72,7 @@ def test_a_token_is_renewed_before_it_expires_with_the_newest_refresh_token(serv
 
 
 def test_a_refused_token_is_replaced_once(service):
-    server = MailServer.parse(service.url + GOOGLE)
+    server = transport(service.url + GOOGLE)
     service.smtp.good_tokens = {"token2"}
     log_in(server)
     service.smtp.good_tokens = set()
@@ -94,6 +93,6 @@ def test_a_refused_token_is_replaced_once(service):
 def test_trouble_at_the_token_service(service, status, raw, cause, words):
     service.status, service.raw = status, raw
     with pytest.raises(ConnectFailed) as failure:
-        log_in(MailServer.parse(service.url + GOOGLE))
+        log_in(transport(service.url + GOOGLE))
     assert failure.value.result.cause is cause
     assert words in failure.value.result.detail

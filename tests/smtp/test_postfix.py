@@ -2,8 +2,8 @@ import smtplib
 
 import pytest
 
-from tests.support.feed import envelope, send
 from tests.support.postfix import running_postfix
+from tests.support.transport import message, send
 from webapp.inbound.reports import Kind, read_report
 from webapp.transports.base import Cause, Disposition
 
@@ -16,7 +16,7 @@ def postfix():
 
 def letter(to, body="Hello.\r\n", sender="office@example.org"):
     head = f"From: {sender}\r\nTo: {to}@example.org\r\nMessage-ID: <1@example.org>\r\nSubject: Hi\r\n\r\n"
-    return envelope(to, (head + body).encode(), sender)
+    return message(to, (head + body).encode(), sender)
 
 
 def body_of(message):
@@ -25,10 +25,10 @@ def body_of(message):
 
 def test_pipelined_mail_arrives_once_each_around_refusals(postfix):
     names = ["nobody", "ann", "ann", "nobody", "ann"]
-    feed = send(postfix.url, *(letter(name, f"{number}\r\n") for number, name in enumerate(names)))
-    assert feed.dispositions == ["PERMANENT", "ACCEPTED", "ACCEPTED", "PERMANENT", "ACCEPTED"]
-    assert feed.results[3].cause is Cause.UNKNOWN_MAILBOX
-    assert "queued as" in feed.results[1].detail
+    source = send(postfix.url, *(letter(name, f"{number}\r\n") for number, name in enumerate(names)))
+    assert source.dispositions == ["PERMANENT", "ACCEPTED", "ACCEPTED", "PERMANENT", "ACCEPTED"]
+    assert source.results[3].cause is Cause.UNKNOWN_MAILBOX
+    assert "queued as" in source.results[1].detail
     assert sorted(map(body_of, postfix.collect("ann", 3))) == ["1\n", "2\n", "4\n"]
     assert "improper command pipelining" not in postfix.log
 
@@ -42,7 +42,7 @@ def test_dots_long_lines_and_an_international_address_survive(postfix):
 @pytest.mark.parametrize(
     ("mail", "disposition", "cause"),
     [
-        (envelope("ann@elsewhere.invalid"), Disposition.ACCOUNT, Cause.RELAY),
+        (message("ann@elsewhere.invalid"), Disposition.ACCOUNT, Cause.RELAY),
         (letter("ann", sender="banned@example.org"), Disposition.ACCOUNT, Cause.SENDER),
         (letter("ann", "x\r\n" * 70_000), Disposition.PERMANENT, Cause.TOO_LARGE),
     ],
@@ -53,9 +53,9 @@ def test_refusals(postfix, mail, disposition, cause):
 
 
 def test_being_thrown_out_for_too_many_errors_blames_no_mail(postfix):
-    feed = send(postfix.url, *["nobody"] * 10)
-    assert set(feed.dispositions) <= {"PERMANENT", "UNSENT"}
-    assert feed.waiting
+    source = send(postfix.url, *["nobody"] * 10)
+    assert set(source.dispositions) <= {"PERMANENT", "UNSENT"}
+    assert source.waiting
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from webapp.transports.smtp.replies import Stage, judge_refusal
-from webapp.transports.smtp.wire import Reply
+from webapp.transports.smtp.stream import Reply
 
 TABLE = r"""
 RCPT PERMANENT UNKNOWN_MAILBOX   550 5.1.1 <a@example.org>: Recipient address rejected: User unknown in relay table
@@ -64,5 +64,5 @@ DOT  TEMPORARY DEFERRED          451 4.3.0 Queue file write error
 @pytest.mark.parametrize("row", TABLE.strip().splitlines())
 def test_what_a_refusal_means(row):
     stage, disposition, cause, text = row.replace(r"\n", "\n").split(maxsplit=3)
-    result = judge_refusal(Stage[stage], Reply(int(text[:3]), text.encode()), kept=False)
+    result = judge_refusal(Stage[stage], Reply(int(text[:3]), text.encode()), reused=False)
     assert (result.disposition.name, result.cause.name, result.detail) == (disposition, cause, text)

@@ -2,8 +2,13 @@ import traceback
 
 import pytest
 
+from tests.support.transport import transport
 from webapp.errors import UserError
-from webapp.transports.smtp.server import MailServer, Timeouts, Tls
+from webapp.transports.smtp.server import Timeouts, Tls
+
+
+def server_at(url):
+    return transport(url).server
 
 
 @pytest.mark.parametrize(
@@ -18,20 +23,20 @@ from webapp.transports.smtp.server import MailServer, Timeouts, Tls
     ],
 )
 def test_host_port_and_tls(url, label, tls):
-    server = MailServer.parse(url)
+    server = server_at(url)
     assert (server.label, server.tls) == (label, tls)
 
 
 def test_credentials_are_decoded_and_kept_out_of_sight():
-    server = MailServer.parse("smtp://me@example.org:hunter2%2F+@%C3%A4@mail.example.org")
+    server = server_at("smtp://me@example.org:hunter2%2F+@%C3%A4@mail.example.org")
     assert (server.user, server.password) == ("me@example.org", "hunter2/+@ä")
-    with_token = MailServer.parse("smtp://me@h?oauth=google&client_id=a&client_secret=hunter2&refresh_token=hunter2")
+    with_token = server_at("smtp://me@h?oauth=google&client_id=a&client_secret=hunter2&refresh_token=hunter2")
     assert "hunter2" not in repr([server, with_token, with_token.tokens])
 
 
 def test_timeouts():
-    assert MailServer.parse("smtp://h").timeouts == Timeouts(30, 60, 600)
-    assert MailServer.parse("smtp://h?timeout=2.5").timeouts == Timeouts(2.5, 2.5, 2.5)
+    assert server_at("smtp://h").timeouts == Timeouts(30, 60, 600)
+    assert server_at("smtp://h?timeout=2.5").timeouts == Timeouts(2.5, 2.5, 2.5)
 
 
 @pytest.mark.parametrize(
@@ -63,5 +68,5 @@ def test_timeouts():
 )
 def test_a_refusal_names_its_cause_and_no_secret(url, cause):
     with pytest.raises(UserError, match=cause) as refusal:
-        MailServer.parse(url)
+        transport(url)
     assert "hunter2" not in "".join(traceback.format_exception(refusal.value))

@@ -1,15 +1,13 @@
+from dataclasses import replace
 from urllib.parse import quote
 
 import pytest
 import trustme
 
-from tests.support.feed import ListFeed, envelope, send
 from tests.support.secure_smtp import Handler, aiosmtpd
 from tests.support.smtp import SmtpServer
+from tests.support.transport import message, send
 from webapp.transports.base import Cause, ConnectFailed, Disposition
-from webapp.transports.smtp.connection import Connection
-from webapp.transports.smtp.server import MailServer
-from webapp.transports.smtp.transfer import send_all
 
 CA = trustme.CA()
 CERTIFICATE = CA.issue_cert("127.0.0.1")
@@ -31,12 +29,9 @@ def failure(url):
 @pytest.mark.parametrize("pipelining", [True, False])
 @pytest.mark.parametrize("scheme", ["smtp", "smtps"])
 def test_a_private_ca(ca, scheme, pipelining):
-    handler, large = Handler("secret", pipelining), envelope(data=b"a line of text\r\n" * 5000)
+    handler, large = Handler("secret", pipelining), message(data=b"a line of text\r\n" * 50_000)
     with aiosmtpd(handler, CERTIFICATE, implicit=scheme == "smtps") as host:
-        connection = Connection.open(MailServer.parse(f"{scheme}://me:secret@{host}?ca={ca}"))
-        for _ in range(2):
-            send_all(connection, ListFeed(large, "bo"))
-        connection.close()
+        send(f"{scheme}://me:secret@{host}?ca={ca}", large, "bo", replace(large), "bo")
     assert handler.encrypted == [True] * 4
     assert handler.received[2].content == large.data
 
@@ -63,7 +58,7 @@ def test_missing_or_refused_starttls_gets_no_login(offered, commands):
     with SmtpServer() as server:
         server.extensions += ["AUTH PLAIN", *offered]
         assert failure(f"smtp://me:secret@127.0.0.1:{server.port}?tls=on").cause is Cause.TLS
-    assert server.commands == ["ehlo [127.0.0.1]", *commands]
+    assert server.commands == ["EHLO [127.0.0.1]", *commands]
 
 
 def test_smtps_on_a_plain_port_says_what_to_change():

@@ -1,6 +1,6 @@
 """A whole Postbook for one test: a real database, a real SMTP server, and a clock that the test moves."""
 
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -13,6 +13,7 @@ from webapp import clock, records
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.config import Config
 from webapp.db import Base, db, schema
+from webapp.delivery.dispatcher import Dispatcher
 from webapp.history import export
 from webapp.jobs import queues, tick
 from webapp.jobs.worker import Worker
@@ -79,12 +80,13 @@ class Office:
     def tick(self):
         """One run of the task."""
         db.session.rollback()
-        return tick.tick()
+        [run] = tick.tick()
+        return run
 
     def drain(self):
         db.session.rollback()
-        with closing(tick.new_courier()) as courier:
-            return list(tick.ticks(courier))
+        with Dispatcher() as dispatcher:
+            return list(tick.ticks(dispatcher, drain=True))
 
     @contextmanager
     def worker(self):

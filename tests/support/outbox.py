@@ -7,8 +7,8 @@ from datetime import datetime
 
 from webapp import clock, settings
 from webapp.db import db
+from webapp.delivery.routing import Routing
 from webapp.jobs import queues
-from webapp.outbox import gate
 from webapp.outbox.models import Notification
 
 SEVEN_DAYS_BEFORE = "2027-04-26T14:00Z"
@@ -34,7 +34,7 @@ def minutes_to_retry(entry):
 
 def holds():
     db.session.rollback()
-    return {hold.code: hold.message for hold in gate.holds(settings.site(), clock.now())}
+    return {hold.code: hold.message for hold in Routing(settings.site(), clock.now()).holds()}
 
 
 def act(action, notification_id, *arguments):

@@ -1,5 +1,4 @@
 import threading
-from contextlib import closing
 
 from sqlalchemy import select, update
 
@@ -8,9 +7,10 @@ from tests.support.records import booking, crowd, edit, event, notices_to, perso
 from tests.support.services import wait_until
 from webapp import clock
 from webapp.db import db
-from webapp.jobs import queues, run_log, runs, status, tick, waker, work
+from webapp.jobs import queues, run_log, runs, status, work
 from webapp.jobs.models import Run
-from webapp.jobs.run_now import run_now
+from webapp.jobs.tick import run_now
+from webapp.jobs.wakeups import Wakeups
 from webapp.outbox import states
 from webapp.outbox.models import Notification
 
@@ -39,7 +39,7 @@ def test_a_run_is_logged_with_its_six_counters_its_duration_and_what_waits(offic
     office.wait(days=2)
     office.apply(*notices_to("left", "tempfail", "gone", *crowd(6)), edit("person", "gone", active=False))
     left = update(Notification).where(Notification.to_address == "left@example.org")
-    db.session.execute(left.values(states.claimed(1, clock.now())))
+    db.session.execute(left.values(states.claimed(1, "default", clock.now())))
     db.session.commit()
     office.wait(minutes=30)
     office.tick()
@@ -71,17 +71,12 @@ def test_a_run_that_fills_its_batch_starts_the_next(office):
 def test_runs_that_share_their_queries_each_log_their_own_batch_and_what_it_left(office):
     office.settings(event_batch=3)
     reminders_fall_due(office, 38)
-    with closing(tick.new_courier()) as courier:
-        running = runs.Running(courier, runs.WOKEN, runs.SENDING)
-        while running.perform(chained=True).filled:
-            running = running.next()
-        wait_until(lambda: statuses(office) == {"sent": 38})
+    office.drain()
     assert sorted((run.waiting, run.due) for run in logged()) == [(0, 2), *((left, 3) for left in range(2, 38, 3))]
     assert len({run.started_at for run in logged()}) == 13
 
 
-def test_with_that_off_the_batch_is_a_cap_for_each_interval(office, monkeypatch):
-    monkeypatch.setattr(waker, "_CAPPED_SECONDS", 0)
+def test_with_that_off_the_batch_is_a_cap_for_each_interval(office):
     office.settings(event_batch=10, continue_full_batches=False)
     reminders_fall_due(office, 25)
     with office.worker():
@@ -112,7 +107,7 @@ def test_under_the_manual_profile_only_immediate_mail_and_run_now_send(office):
     office.apply(*booking(reminders=["7d"]), notify=False)
     office.move_to(SEVEN_DAYS_BEFORE)
     with office.worker():
-        waker.Waker().wake_sending(idle=True)
+        work.start_due()
         work.periodic("reminders")
         office.apply(*notices_to("ann"))
         wait_until(lambda: office.history(kind="notice", status="sent") and status.live_workers(clock.now()))
@@ -150,11 +145,11 @@ def test_a_run_that_keeps_raising_is_not_woken_again_at_once(office):
     office.apply(*booking("ann", reminders=["24h"]), notify=False)
     office.move_to("2027-05-02T14:00Z")
     db.session.execute(update(Run).values(error="ValueError", started_at=clock.now()))
-    jobs = queues.queue(queues.IMMEDIATE)
-    waker.Waker().wake_sending(idle=True)
+    jobs = queues.queue(queues.RUNS)
+    Wakeups().start_due()
     assert jobs.count == 0
     office.wait(seconds=10)
-    waker.Waker().wake_sending(idle=True)
+    Wakeups().start_due()
     assert jobs.count == 1
 
 
@@ -168,10 +163,5 @@ def test_the_log_keeps_only_the_latest_runs(office, monkeypatch):
 def test_bcc_copies_are_not_among_what_a_run_left_waiting(office):
     office.settings(event_batch=3, bcc_emails=["archive@example.org"])
     reminders_fall_due(office, 38)
-    with closing(tick.new_courier()) as courier:
-        running = runs.Running(courier, runs.WOKEN, runs.SENDING)
-        while running.perform(chained=True).filled:
-            courier.wait(*running.tallies)  # So that the next runs find copies to take.
-            running = running.next()
-        courier.wait(*running.tallies)
+    office.drain()
     assert sorted((run.waiting, run.due) for run in logged()) == [(0, 2), *((left, 3) for left in range(2, 38, 3))]

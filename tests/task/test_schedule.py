@@ -66,12 +66,12 @@ def test_with_redis_away_settings_are_saved_with_a_warning(office, without_redis
 def test_two_schedulers_together_fire_each_job_once(office):
     schedule.sync()
     at_once(office, schedule.fire_due, 3)
-    assert [queues.queue(name).count for name in (queues.IMMEDIATE, queues.RETENTION)] == [2, 1]
+    assert [queues.queue(name).count for name in (queues.RUNS, queues.RETENTION)] == [2, 1]
     assert min(schedule.next_firings().values()) > clock.now() + timedelta(minutes=9)
 
 
 def test_the_three_jobs_fire_by_themselves_in_each_interval(office, monkeypatch):
-    monkeypatch.setattr("webapp.jobs.waker.Waker.wake_sending", lambda *_, **__: None)
+    monkeypatch.setattr("webapp.jobs.wakeups.Wakeups.next_times", lambda *_: (None, None))
     office.settings(retention_days=1)
     office.apply(*notices_to("flaky", "ann"))
     with office.worker():

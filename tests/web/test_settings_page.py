@@ -6,7 +6,7 @@ from tests.support.services import free_port
 from tests.support.web import audited
 from webapp import audit, clock, settings
 from webapp.db import db
-from webapp.outbox import gate
+from webapp.outbox import pauses
 from webapp.settings import Settings
 from webapp.web.settings.forms import SECTIONS
 
@@ -71,7 +71,7 @@ def test_a_test_mail_that_fails_says_why(office, sign_in):
 
 
 def test_a_pause_shows_on_every_page_until_it_is_ended(sign_in):
-    gate.pause_by_hand("restored", "The database was restored.", clock.now())
+    pauses.pause_everything("restored", "The database was restored.", clock.now())
     db.session.commit()
     admin, auditor = sign_in(), sign_in("auditor")
     assert "Sending is paused" in auditor.get("/account").visible_text

@@ -16,7 +16,7 @@ from webapp.cases import access, rules, statuses
 from webapp.cases.models import Digest, DigestLine, Entry
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among, chunks, insert_many, update_many
-from webapp.outbox import drafts, states, verdicts
+from webapp.outbox import drafts, due, states, verdicts
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Notification, Priority, Status
@@ -87,7 +87,8 @@ def withdraw(notification_ids: Collection[int], stop: Stop) -> list[int]:
 def reschedule(chosen: Settings, now: datetime) -> None:
     """After a change of the digest's time, or of the zone that it is in."""
     ahead = (_N.priority == int(Priority.SCHEDULED), _N.next_attempt_at > now, _N.kind == rules.DIGEST)
-    statement = update(_N).where(*ahead).values(states.rescheduled(next_time(now, chosen)))
+    statement = update(_N).where(*ahead).values(states.rescheduled(due_at := next_time(now, chosen)))
+    due.note(due_at)
     db.session.execute(statement, execution_options={"synchronize_session": False})
 
 

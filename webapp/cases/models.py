@@ -10,6 +10,7 @@ from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
 from webapp.accounts.models import User
 from webapp.db import Base, BigId, Referenced
+from webapp.outbox import senders
 from webapp.people.models import Person
 
 
@@ -44,6 +45,7 @@ class Case(Referenced):
     due: Mapped[date | None]
     client_id: Mapped[int | None] = mapped_column(ForeignKey("people.id", ondelete="SET NULL"), index=True)
     contact_email: Mapped[str | None]
+    sender_id: Mapped[int | None] = mapped_column(ForeignKey("senders.id"))
     created_at: Mapped[datetime]
     clients: Mapped[int] = mapped_column(default=0)  # Rises whenever the client's links are revoked.
     client_since: Mapped[datetime | None]  # When it last rose.
@@ -186,6 +188,9 @@ class DigestLine(Base):
     digest_id: Mapped[int] = mapped_column(ForeignKey("case_digests.id", ondelete="CASCADE"), index=True)
     entry_id: Mapped[int] = mapped_column(BigId, ForeignKey("case_entries.id", ondelete="CASCADE"), index=True)
     left_out: Mapped[bool]
+
+
+senders.let_choose("case:", Case)
 
 
 def case_key(case_id: int) -> str:

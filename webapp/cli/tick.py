@@ -1,32 +1,27 @@
 """`postbook tick`."""
 
-from contextlib import closing
-
 import click
 
 from webapp import clock, core, settings
 from webapp.cli.context import on_stop_signal, opened
+from webapp.delivery.dispatcher import Dispatcher
+from webapp.delivery.routing import NO_URL, Routing
 from webapp.jobs import tick
-from webapp.outbox import claims, gate
+from webapp.outbox import due
 
 
 @click.command("tick")
 @click.option("--drain", is_flag=True, help="Repeat until nothing is due.")
 def command(drain: bool) -> None:
     """Run the managed task once, here and now."""
-    with opened(), closing(tick.new_courier()) as courier:
+    with opened(), Dispatcher() as dispatcher:
         core.require_shared_secret()
-        on_stop_signal(courier.stopping.set)
-        for run in tick.ticks(courier):
-            if run.waiting:
-                _say_what_holds()
+        on_stop_signal(dispatcher.stopping.set)
+        left = 0
+        for run in tick.ticks(dispatcher, drain=drain):
             click.echo(run.summary)
-            if not drain:
-                break
-
-
-def _say_what_holds() -> None:
-    now = clock.now()
-    for hold in gate.holds(settings.site(), now):
-        if hold != gate.NO_URL or claims.link_is_awaited(now):
-            click.echo(hold.message, err=True)
+            left = run.waiting
+        now = clock.now()
+        for hold in Routing(settings.site(), now).holds() if left else ():
+            if hold != NO_URL or due.link_is_awaited(now):
+                click.echo(hold.message, err=True)

@@ -3,13 +3,13 @@
 import threading
 
 import click
-from flask import Flask
 from sqlalchemy.exc import OperationalError
 
 from webapp import core
-from webapp.cli.context import log_progress, on_stop_signal, opened
+from webapp.cli.context import connected, log_progress, on_stop_signal
 from webapp.config import Config
-from webapp.jobs import outages
+from webapp.db import db
+from webapp.jobs import queues
 from webapp.jobs.worker import Worker
 
 
@@ -19,7 +19,9 @@ def command() -> None:
     config, stop = Config.for_deployment(), threading.Event()
     log_progress()
     on_stop_signal(stop.set)
-    if app := _wait_for_database(config, stop):
+    with connected(config) as app:
+        ready = _wait_for_database(stop)
+    if ready:
         worker = Worker(app)
         worker.start()
         click.echo("The worker is running.")
@@ -27,14 +29,15 @@ def command() -> None:
         worker.stop()
 
 
-def _wait_for_database(config: Config, stop: threading.Event) -> Flask | None:
+def _wait_for_database(stop: threading.Event) -> bool:
     """A platform restarts a crashed worker ever more slowly, so crashing would outlast the outage."""
     while not stop.is_set():
         try:
-            with opened(config) as app:
-                core.require_shared_secret()
-            return app
+            core.require_schema()
+            core.require_shared_secret()
+            return True
         except OperationalError as error:
-            outages.tell(error)
+            db.session.remove()
+            queues.log_outage(error)
         stop.wait(1)
-    return None
+    return False

@@ -1,6 +1,5 @@
 """Living through the sample story: each step at its time, and a run of the task whenever mail falls due."""
 
-from contextlib import closing
 from datetime import datetime
 
 from sqlalchemy import func, select
@@ -9,12 +8,13 @@ from webapp import clock, records
 from webapp.accounts.models import User
 from webapp.accounts.permissions import COMMAND_LINE, Actor
 from webapp.db import db
+from webapp.delivery.claims import Selection
+from webapp.delivery.dispatcher import Dispatcher
 from webapp.demo import casework, cast, programme
 from webapp.demo.script import Calendar, Step
 from webapp.jobs import runs, tick
-from webapp.outbox import claims
-from webapp.outbox.models import Notification, Priority
-from webapp.outbox.sending.parcels import Tally
+from webapp.outbox.due import AT_ONCE
+from webapp.outbox.models import Notification
 from webapp.people.models import Person
 
 
@@ -46,9 +46,8 @@ def _actor(ref: str | None) -> Actor:
 
 
 def _send_immediate_mail() -> None:
-    with closing(tick.new_courier()) as courier:
-        courier.send(claims.Selection([Priority.IMMEDIATE, Priority.FAN_OUT]), tally := Tally())
-        courier.wait(tally)
+    with Dispatcher() as dispatcher:
+        dispatcher.send_and_wait(Selection(AT_ONCE))
 
 
 def _scheduled_run() -> None:

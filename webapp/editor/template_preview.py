@@ -15,9 +15,8 @@ from webapp.history import visibility
 from webapp.mail.templates.template import Rendered
 from webapp.outbox import checks
 from webapp.outbox.catalogue import FINISHED
-from webapp.outbox.claims import ROW_COLUMNS
 from webapp.outbox.compose import template_values
-from webapp.outbox.kinds import Content, Stop
+from webapp.outbox.kinds import ROW_COLUMNS, Content, Stop
 from webapp.outbox.models import Notification, Status
 from webapp.outbox.templates import Templates
 from webapp.settings import Site

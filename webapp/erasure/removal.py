@@ -4,7 +4,7 @@ A worker that holds the person's mail marks it before the final dot, finds it go
 """
 
 from psycopg.errors import DeadlockDetected
-from sqlalchemy import delete, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.exc import OperationalError
 
 from webapp import audit, records
@@ -12,15 +12,15 @@ from webapp.accounts import submissions
 from webapp.accounts.permissions import Actor
 from webapp.audit import AuditEntry
 from webapp.cases.models import case_key
-from webapp.db import db, lock_row
+from webapp.db import db
 from webapp.db.bulk import among
 from webapp.erasure import casework
 from webapp.erasure.traces import Traces
 from webapp.history.bulk import Proposal
 from webapp.imports.models import Upload
 from webapp.outbox import catalogue, suppressions
-from webapp.outbox.gate import Gate
 from webapp.outbox.models import Notification
+from webapp.outbox.pauses import AccountState
 from webapp.outbox.suppressions import Suppression
 from webapp.people.models import Person
 
@@ -43,12 +43,13 @@ def erase(person_id: int, actor: Actor, *, block_shared: bool = True) -> None:
 
 def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
     with records.changing(actor) as change:
-        lock_row(Gate)  # As a resend does, so that none slips in.
         if not (person := db.session.get(Person, person_id)):
             return
         traces = Traces(person)
         if traces.own_cases:
             actor.require("cases")
+        # A resend locks its original, so after this none can slip in.
+        db.session.execute(select(Notification.id).where(traces.their_mail).with_for_update())
         summary = ", ".join(f"{name}: {number}" for name, number in traces.counts().items())
         about_cases = among(Notification.topic, map(case_key, [*traces.own_cases, *traces.other_cases]))
         with catalogue.erasing(traces.their_mail | about_cases):
@@ -58,7 +59,7 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
         db.session.execute(delete(Upload).where(traces.uploads))
         traces.anywhere.blank([AuditEntry.actor, AuditEntry.detail])
         submissions.erase_contents()
-        traces.anywhere.blank([Gate.detail])
+        traces.anywhere.blank([AccountState.detail])
         traces.anywhere.blank([Proposal.described])
         _block(traces.own_addresses | ({person.email} if person.email and block_shared else set()))
         db.session.execute(

@@ -14,6 +14,7 @@ from webapp.events.models import Booking, Event, Registration
 from webapp.events.revisions import Revision
 from webapp.mail.calendar import Status, calendar_entry
 from webapp.mail.mime.message import Attachment, Mailbox
+from webapp.outbox.senders import SITE, SenderRow
 from webapp.people.models import Person
 
 _STATUSES: dict[str, Status] = {
@@ -31,9 +32,13 @@ class Calendars:
     """The entries for one batch of mail."""
 
     def __init__(
-        self, some: Collection[Attendee], details: Mapping[int, Revision], organizer: Mailbox, now: datetime
+        self,
+        some: Collection[Attendee],
+        details: Mapping[int, Revision],
+        senders: Mapping[int, SenderRow],
+        now: datetime,
     ) -> None:
-        self._details, self._organizer, self._now = details, organizer, now
+        self._details, self._senders, self._now = details, senders, now
         # An event that has lost its date is withdrawn from calendars under the last date that it had.
         undated = [event_id for event_id, one in details.items() if one.number and not one.starts_at]
         known = [*(revisions.earlier(undated) if undated else ()), *details.values()]
@@ -63,7 +68,7 @@ class Calendars:
             location=self._details[event.id].place,
             description=event.description,
             url=event.join_link_for(status),
-            organizer=self._organizer,
+            organizer=self._senders[event.sender_id or SITE].mailbox,
             status="cancelled" if event.cancelled or not event.starts_at else _STATUSES[status],
         )
 

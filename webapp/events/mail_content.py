@@ -12,7 +12,7 @@ from webapp.events.calendars import Calendars
 from webapp.events.models import Event, Registration, event_key
 from webapp.events.revisions import Revision
 from webapp.mail.dates import format_when
-from webapp.outbox.compose import sender_of
+from webapp.outbox import senders
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Check, Content, NotificationRow, Stop
 from webapp.outbox.templates import language_for
@@ -42,7 +42,7 @@ class Batch:
         self.details = {event_id: Revision.of(event) for event_id, event in self.events.items()}
         self.claims = {mail.claim for mail in mails if mail.claim}  # A check that only looks ahead has none.
         revisions.note_claims(self.events.values(), self.claims)
-        self._calendars = Calendars(found, self.details, sender_of(site), self.now)
+        self._calendars = Calendars(found, self.details, senders.load(site), self.now)
         # Most of a batch differs only in name and address, so the rest is worked out once.
         self._shared: dict[tuple[object, ...], dict[str, object]] = {}
 

@@ -8,6 +8,7 @@ from sqlalchemy import ForeignKey, Index, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from webapp.db import Base, Referenced
+from webapp.outbox import senders
 from webapp.people.models import Person
 
 
@@ -48,6 +49,7 @@ class Event(Referenced):
     end: Mapped[str | None]
     timezone: Mapped[str | None]
     venue_id: Mapped[int | None] = mapped_column(ForeignKey("venues.id"), index=True)
+    sender_id: Mapped[int | None] = mapped_column(ForeignKey("senders.id"))
     cancelled: Mapped[bool] = mapped_column(default=False)
     reminders_on: Mapped[bool] = mapped_column(default=True)
     definition_ids: Mapped[list[int]]
@@ -106,6 +108,9 @@ class Registration(Base):
 
     event: Mapped[Event] = relationship()
     person: Mapped[Person] = relationship()
+
+
+senders.let_choose("event:", Event)
 
 
 def event_key(event_id: int) -> str:

@@ -16,7 +16,7 @@ from webapp.events.attendees import Attendee
 from webapp.events.conditions import Facts, first_unmet
 from webapp.events.models import Event, Registration
 from webapp.events.reminders import REMINDER, all_definitions, identity, why_not
-from webapp.outbox import drafts, states
+from webapp.outbox import drafts, due, states
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Notification, Status
 from webapp.people.models import person_key
@@ -93,6 +93,8 @@ class _Planner:
                 renamed.append({"id": row.id, **shown})
         for reason, ids in stale.items():
             drafts.withdraw(ids, reason)
+        if moved:
+            due.note(min(row["due_at"] for row in moved))
         for changes in (moved, renamed):
             update_many(Notification, changes, _N.status == Status.SCHEDULED)
         return standing

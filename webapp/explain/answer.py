@@ -12,8 +12,8 @@ from pydantic_core import to_jsonable_python
 
 from webapp import clock, settings
 from webapp.accounts.permissions import Actor
+from webapp.delivery.routing import Routing
 from webapp.jobs import status
-from webapp.outbox import gate
 
 
 class State(StrEnum):
@@ -91,8 +91,8 @@ class Asking:
         return f"{there.day} {there:%b %Y at %H:%M %Z}"
 
     @cached_property
-    def holds(self) -> list[gate.Hold]:
-        return gate.holds(self.site, self.now)
+    def routing(self) -> Routing:
+        return Routing(self.site, self.now)
 
     @cached_property
     def task(self) -> status.TaskStatus:

@@ -9,7 +9,7 @@ from webapp.explain.answer import Answer, Asking, Check
 from webapp.explain.why_stuck import count_up_to_limit, mails
 from webapp.history.export import LISTED
 from webapp.jobs.models import the_task
-from webapp.outbox import claims, retention
+from webapp.outbox import due, retention
 from webapp.outbox.models import Notification, Priority, Status
 
 _N = Notification
@@ -52,8 +52,8 @@ def _turn(old: int, asking: Asking) -> Check:
 
 
 def _pending(before: datetime) -> Check:
-    untried = claims.has_fallen_due(before, [one for one in Priority if one != Priority.RETRY])
-    retrying = claims.has_fallen_due(_EVER, [Priority.RETRY]) & (_N.due_at < before)
+    untried = due.has_fallen_due(before, [one for one in Priority if one != Priority.RETRY])
+    retrying = due.has_fallen_due(_EVER, [Priority.RETRY]) & (_N.due_at < before)
     if number := count_up_to_limit(LISTED, untried) + count_up_to_limit(LISTED, retrying):
         return Check("still pending", f"{mails(number)} old but still pending, and so never purged.", "history:pending")
     return Check("still pending", "No old mail is still pending.", met=True)

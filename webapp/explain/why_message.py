@@ -56,7 +56,7 @@ def _unreleased(message: EventMessage, absent: Absent) -> Item:
     if stop := messages.why_not(message, absent.event, asking.now):
         return Item("", State.WILL_NOT_GO, [absent.of_event(stop)], at=at)
     due = at <= asking.now
-    held = why_stuck.of_gate(asking, due=due, needs_link=False) + why_stuck.of_task(asking, due=due)
+    held = why_stuck.of_sender(asking, absent.event.sender_id, due=due) + why_stuck.of_task(asking, due=due)
     if due:
         return Item(
             "", State.STUCK if held else State.WAITING, held, f"It has been due since {asking.time(at)}.", at=at

@@ -5,8 +5,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, SQLColumnExpression, func, select
 
 from webapp.db import db
+from webapp.delivery.routing import NO_URL
 from webapp.explain.answer import Asking, Check
-from webapp.outbox import claims, gate
+from webapp.outbox import senders
+from webapp.outbox.due import is_due
 from webapp.outbox.models import Notification, Priority
 
 MOST_COUNTED = 10_000
@@ -29,18 +31,22 @@ def mails(number: int) -> str:
 def of_mail(mail: Notification, asking: Asking) -> list[Check]:
     due = mail.next_attempt_at is not None and mail.next_attempt_at <= asking.now
     by_task = mail.priority in (Priority.SCHEDULED, Priority.RETRY)
-    found = of_gate(asking, due=due, needs_link=mail.needs_link) + of_task(asking, due=due, by_task=by_task)
+    sender_id = db.session.scalar(select(senders.id_of_notification()).select_from(_N).where(_N.id == mail.id))
+    found = of_sender(asking, sender_id, due=due, needs_link=mail.needs_link, in_doubt=bool(mail.unconfirmed))
+    found += of_task(asking, due=due, by_task=by_task)
     if due and (ahead := _ahead_of(mail, asking)):
         found.append(Check(BACKLOG, f"{mails(ahead)} ahead of it in the queue.", "task"))
     return found
 
 
-def of_gate(asking: Asking, *, due: bool, needs_link: bool) -> list[Check]:
+def of_sender(
+    asking: Asking, sender_id: int | None, *, due: bool, needs_link: bool = False, in_doubt: bool = False
+) -> list[Check]:
     """A limit that is reached now says nothing of mail that is due later."""
     return [
         Check(hold.code, hold.message, f"settings:{hold.mended_at}")
-        for hold in asking.holds
-        if (needs_link or hold != gate.NO_URL) and (due or not hold.code.endswith("_limit"))
+        for hold in asking.routing.holds_on(sender_id or senders.SITE, may_fall_back=not in_doubt)
+        if (needs_link or hold != NO_URL) and (due or not hold.code.endswith("_limit"))
     ]
 
 
@@ -61,7 +67,7 @@ def of_task(asking: Asking, *, due: bool, by_task: bool = True) -> list[Check]:
 
 
 def _ahead_of(mail: Notification, asking: Asking) -> int:
-    sooner = claims.is_due(asking.site, asking.now, [one for one in Priority if one < mail.priority])
+    sooner = is_due(asking.site, asking.now, [one for one in Priority if one < mail.priority])
     at = mail.next_attempt_at or asking.now
-    alike = claims.is_due(asking.site, at, [Priority(mail.priority)])
+    alike = is_due(asking.site, at, [Priority(mail.priority)])
     return count_up_to_limit(sooner) + count_up_to_limit(alike, (_N.next_attempt_at < at) | (_N.id < mail.id))

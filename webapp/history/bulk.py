@@ -19,8 +19,7 @@ from webapp.history import visibility
 from webapp.history.filters import STATUSES, Condition
 from webapp.jobs import background, queues
 from webapp.outbox import actions, checks, verdicts
-from webapp.outbox.claims import ROW_COLUMNS
-from webapp.outbox.kinds import Stop
+from webapp.outbox.kinds import ROW_COLUMNS, Stop
 from webapp.outbox.models import Attempt, Notification, Status
 from webapp.words import plural
 

@@ -98,6 +98,7 @@ def _attempt(attempt: Attempt) -> dict[str, Any]:
         "outcome": attempt.outcome,
         "detail": attempt.detail,
         "trigger": attempt.trigger,
+        "account": attempt.account,
         "server": attempt.server,
         "duration_ms": attempt.duration_ms,
         "template": attempt.template,

@@ -9,9 +9,8 @@ from typing import TypeVar
 
 from webapp.errors import UserError
 from webapp.inbound.parts import split
-from webapp.transports.base import Cause
+from webapp.transports.base import Cause, printable
 from webapp.transports.causes import find_cause
-from webapp.transports.smtp.wire import printable
 
 T = TypeVar("T")
 

@@ -1,5 +1,8 @@
 """The RQ queues, and putting jobs on them. A job holds ids as JSON, never content."""
 
+import logging
+import math
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,18 +13,27 @@ from redis.retry import Retry
 from rq import Queue
 from rq.job import Job
 from rq.serializers import JSONSerializer
+from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import config
 from webapp.db.bulk import chunks
-from webapp.jobs import outages
 
-IMMEDIATE, BULK, CHORES, RETENTION = "immediate", "bulk", "chores", "retention"
+log = logging.getLogger(__name__)
+NAMES = WAKE, IMMEDIATE, RUNS, BULK, BACKGROUND, RETENTION = [
+    "wake",
+    "immediate",
+    "runs",
+    "bulk",
+    "background",
+    "retention",
+]
 NO_TIMEOUT = -1  # Jobs bound their own time. Being cut off in the middle of a send would leave mail in doubt.
 IDS_IN_A_JOB = 500
-SEND, RUN, PERIODIC, CHORE, SHOW_QUEUED = (
-    f"webapp.jobs.work.{name}" for name in ("send", "run", "periodic", "chore", "show_queued")
+SEND, RUN, FOLLOW_ON, PERIODIC, START_DUE, DO_BACKGROUND, SHOW_QUEUED = (
+    f"webapp.jobs.work.{name}"
+    for name in ("send", "run", "follow_on", "periodic", "start_due", "do_background", "show_queued")
 )
-_EMBEDDED, _QUEUES = "postbook.embedded", "postbook.queues"
+_EMBEDDED, _QUEUES, _OUTAGES = "postbook.embedded", "postbook.queues", "postbook.outages"
 
 
 class JsonJob(Job):
@@ -59,8 +71,7 @@ def make_queue(name: str, connection: Redis) -> Queue:
 def queue(name: str) -> Queue:
     if _QUEUES not in current_app.extensions:
         connection = connect()
-        names = (IMMEDIATE, BULK, CHORES, RETENTION)
-        current_app.extensions[_QUEUES] = {each: make_queue(each, connection) for each in names}
+        current_app.extensions[_QUEUES] = {each: make_queue(each, connection) for each in NAMES}
     found: Queue = current_app.extensions[_QUEUES][name]
     return found
 
@@ -77,7 +88,7 @@ def enqueue(name: str, function: str, *calls: Sequence[Any]) -> bool:
     try:
         queue(name).enqueue_many([Queue.prepare_data(function, list(call), **options) for call in calls])
     except RedisError as error:
-        outages.tell(error)
+        log_outage(error)
         return False
     return True
 
@@ -85,3 +96,12 @@ def enqueue(name: str, function: str, *calls: Sequence[Any]) -> bool:
 def dispatch(ids: Sequence[int], name: str = IMMEDIATE) -> bool:
     """Have these notifications attempted at once. Call it after their commit."""
     return not ids or enqueue(name, SEND, *([chunk] for chunk in chunks(ids, IDS_IN_A_JOB)))
+
+
+def log_outage(error: RedisError | SQLAlchemyError) -> None:
+    """Once a minute, however many threads meet it how often."""
+    what = "Redis" if isinstance(error, RedisError) else "The database"
+    logged_at = current_app.extensions.setdefault(_OUTAGES, {})
+    if time.monotonic() - logged_at.get(what, -math.inf) >= 60:
+        logged_at[what] = time.monotonic()
+        log.warning("%s cannot be used. No mail is lost meanwhile. %s", what, str(error).partition("\n")[0])

@@ -11,10 +11,11 @@ from webapp.jobs.models import COUNTERS, Run
 KEPT = 10_000
 
 
-def add(run: Run) -> None:
+def add(*runs: Run) -> None:
     """A periodic job adds its counters to the row of its interval."""
-    values = {column.key: getattr(run, column.key) for column in Run.__table__.c if column.key != "id"}
-    db.session.connection().execute(_adding(db.engine.name), values)
+    names = [column.key for column in Run.__table__.c if column.key != "id"]
+    if rows := [{name: getattr(run, name) for name in names} for run in runs]:
+        db.session.connection().execute(_adding(db.engine.name), rows)
 
 
 @cache

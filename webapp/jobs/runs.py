@@ -1,31 +1,37 @@
-"""One run of the managed task."""
+"""The runs of the managed task."""
 
 import logging
 import math
 import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, nullcontext
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import partial
+from typing import NamedTuple
 
 from sqlalchemy import or_, update
 
 from webapp import clock, settings
 from webapp.cases import reminders as case_reminders
-from webapp.db import db
+from webapp.db import db, lock_row
+from webapp.delivery import claims, recovery
+from webapp.delivery.claims import Batch, Cap, Selection
+from webapp.delivery.dispatcher import Dispatcher
 from webapp.events import revisions, told
-from webapp.jobs import run_log, window
+from webapp.jobs import run_log
 from webapp.jobs.models import Run, Task, the_task
-from webapp.outbox import catalogue, claims, recovery, retention
+from webapp.outbox import catalogue, due, retention
 from webapp.outbox.models import Priority
-from webapp.outbox.sending.courier import Courier
-from webapp.outbox.sending.parcels import Tally
 from webapp.settings import Site
 
 log = logging.getLogger(__name__)
 SCHEDULE, WOKEN, FOLLOW_ON, COMMAND = "schedule", "woken for due mail", "after a full batch", "postbook tick"
-_LOOK_SECONDS = 1.0
-_RUNS_TOGETHER = 10  # They share their queries, which cost about the same for one batch as for five.
+MOST_SECONDS = 10  # For runs in a row. Then other jobs get their turn, and what is left is taken up again.
+MOST_IN_A_ROW = 50
 _BY_ITSELF = (SCHEDULE, WOKEN, FOLLOW_ON)
+_SLACK = timedelta(seconds=5)  # The schedule may fire a moment early, and must not find the old interval.
 
 
 class Part(StrEnum):
@@ -44,117 +50,114 @@ _TAKES = {
 }
 
 
-class Running:
-    """A run that has begun, or several in a row. Each is logged when the last of its mail has ended."""
+class Started(NamedTuple):
+    filled: bool  # There is more to do than these runs took.
+    logged: Future[list[Run] | None]  # They are logged once the last of their mail has ended.
 
-    def __init__(self, courier: Courier, trigger: str, parts: tuple[Part, ...] = tuple(Part), runs: int = 1) -> None:
-        self._courier, self._trigger, self._parts = courier, trigger, parts
-        self._started_at, self._timer = clock.now(), time.monotonic()
-        self._firing: int | None = None
-        self._error: str | None = None
-        self._recovered = self._purged = self._waiting = 0
-        self._looked_at, self._more_cases = self._timer, False
-        self._known_waiting: int | None = None  # From the run before, if that has only just looked around.
-        self.tallies = [Tally(None if trigger in (*_BY_ITSELF, COMMAND) else trigger) for _ in range(runs)]
-        self.copies_waiting = 0  # BCC copies are in none of the log's numbers.
-        self.filled = False  # There is more to do than one run takes.
 
-    def next(self) -> "Running":
-        """The runs that follow this full one. Batches go many times a second, and need not each look around anew."""
-        following = Running(self._courier, FOLLOW_ON, SENDING, _RUNS_TOGETHER)
-        if self._parts == SENDING and not self._more_cases and time.monotonic() - self._looked_at < _LOOK_SECONDS:
-            following._looked_at, following._known_waiting = self._looked_at, self._waiting
-        return following
+def start(
+    dispatcher: Dispatcher, trigger: str, parts: Sequence[Part] = tuple(Part), runs: int = 1, seconds: float = math.inf
+) -> Started:
+    """A run, and more in a row while each fills its batch. They share their queries, but each has a line in the log."""
+    first = Run(started_at=clock.now(), trigger=trigger, recovered=0, purged=0, waiting=0)
+    priorities = sorted(priority for part in parts for priority in _TAKES[part])
+    selection = Selection(
+        priorities, most_batches=runs, started_by=None if trigger in (*_BY_ITSELF, COMMAND) else trigger
+    )
+    try:
+        filled = _perform(dispatcher, first, parts, selection, seconds)
+    except Exception as error:
+        first.error = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        raise
+    finally:
+        db.session.rollback()
+        logged = dispatcher.when_recorded(selection, partial(_log, first, selection.batches, time.monotonic()))
+    return Started(filled, logged)
 
-    def perform(self, *, until: float = math.inf, chained: bool = False) -> "Running":
-        """`chained`: another run follows at once if this one fills its batch."""
-        try:
-            self._perform(settings.site(), until, chained)
-        except Exception as error:
-            db.session.rollback()
-            self._error = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-            raise
-        finally:
-            for number, tally in enumerate(self.tallies):
-                if tally.taken or not number:
-                    self._courier.afterwards(tally, partial(self._log, number))
-        return self
 
-    def as_run(self, number: int = 0) -> Run:
-        tally, *later = self.tallies[number:]
-        counts, taken_later = tally.counts, sum(each.taken for each in later)
-        ended = {name: counts[name] for name in ("sent", "failed", "cancelled", "skipped")}
-        began = tally.began if number and tally.began else self._timer
-        return Run(
-            started_at=self._started_at + timedelta(seconds=began - self._timer),
-            trigger=self._trigger,
-            firing=self._firing,
-            duration_ms=round((time.monotonic() - began) * 1000),
+def _perform(dispatcher: Dispatcher, run: Run, parts: Sequence[Part], selection: Selection, seconds: float) -> bool:
+    site, now, filled = settings.site(), run.started_at, False
+    if run.trigger == SCHEDULE:
+        run.firing = int(now.timestamp()) // (interval := the_task().interval_minutes * 60) * interval
+    if Part.RETRIES in parts:
+        run.recovered = recovery.recover(site, now)
+    if Part.REMINDERS in parts:
+        filled = case_reminders.plan(site.settings, now)
+    capped = run.trigger in _BY_ITSELF and not site.settings.continue_full_batches
+    if selection.priorities:
+        selection.caps = claims.caps_of(site.settings)
+        selection.most_batches = 1 if capped else selection.most_batches
+        with _shared_over_the_interval(selection.caps, now) if capped else nullcontext():
+            filled |= dispatcher.send(selection, seconds) or bool(selection.full_caps)
+    # Where more runs follow at once, most of this mail is about to be claimed anyway.
+    if Part.REMINDERS in parts and not (filled and seconds < math.inf and site.settings.continue_full_batches):
+        due.show_as_queued(clock.now())
+    if Part.RETENTION in parts:
+        run.purged = _apply_retention(site, now, dispatcher)
+        catalogue.catch_up(now, lambda: not dispatcher.stopping.is_set())
+    run.waiting = max(0, due.count_due(now := clock.now()) - due.count_copies(site.settings, now))
+    return filled
+
+
+def _log(first: Run, batches: Sequence[Batch], returned_at: float) -> list[Run]:
+    runs, taken_later = [], sum(batch.taken for batch in batches)
+    for number, batch in enumerate(batches):
+        taken_later -= batch.taken
+        ended = {name: batch.counts[name] for name in ("sent", "failed", "cancelled", "skipped")}
+        run = Run(
+            started_at=first.started_at + timedelta(seconds=batch.began - batches[0].began),
+            trigger=first.trigger,
+            firing=first.firing,
+            duration_ms=round((max(batch.ended, 0 if taken_later else returned_at) - batch.began) * 1000),
             due=sum(ended.values()),
-            recovered=0 if number else self._recovered,
-            purged=self._purged,
-            waiting=self._waiting + taken_later + counts["handed back"],
-            error=None if taken_later else self._error,
+            recovered=0 if number else first.recovered,
+            purged=0 if number else first.purged,
+            waiting=first.waiting + taken_later + batch.counts["released"],
+            error=None if taken_later else first.error,
             **ended,
         )
-
-    def _perform(self, site: Site, until: float, chained: bool) -> None:
-        now = self._started_at
-        if self._trigger == SCHEDULE:
-            self._firing = int(now.timestamp()) // (seconds := the_task().interval_minutes * 60) * seconds
-        if Part.RETRIES in self._parts and self._known_waiting is None:
-            self._recovered = recovery.recover(site, now)
-        if Part.REMINDERS in self._parts and self._known_waiting is None:
-            self.filled = self._more_cases = case_reminders.plan(site.settings, now)
-        if priorities := [priority for part in self._parts for priority in _TAKES[part]]:
-            self._take_batch(site, sorted(priorities), until, chained)
-        # A chain leaves this for its end: most of that mail is about to be claimed anyway.
-        if Part.REMINDERS in self._parts and not (chained and self.filled):
-            show_due_as_queued()
-        if Part.RETENTION in self._parts:
-            self._purged = _apply_retention(site, now, self._courier)
-            catalogue.catch_up(now, lambda: not self._courier.stopping.is_set())
-        self._count_waiting(site)
-        db.session.rollback()
-
-    def _count_waiting(self, site: Site) -> None:
-        if self.filled and self._known_waiting is not None:
-            self._waiting = max(0, self._known_waiting - sum(tally.taken for tally in self.tallies))
-            return
-        now = clock.now()
-        self.copies_waiting = claims.count_copies(site.settings, now)
-        self._waiting = max(0, claims.count_due(now) - self.copies_waiting)
-
-    def _take_batch(self, site: Site, priorities: list[Priority], until: float, chained: bool) -> None:
-        selection = claims.Selection(priorities, caps=claims.batch_caps(site.settings))
-        if site.settings.continue_full_batches or self._trigger not in _BY_ITSELF:
-            selection.later_caps = [claims.batch_caps(site.settings) for _ in self.tallies[1:]]
-            self._courier.send(selection, *self.tallies, until=until, until_filled=chained)
-        else:
-            with window.limiting(selection.caps, self._started_at):
-                self._courier.send(selection, *self.tallies, until=until)
-        self.filled |= selection.filled or time.monotonic() >= until
-
-    def _log(self, number: int) -> None:
-        run = self.as_run(number)
-        if self._trigger in (WOKEN, FOLLOW_ON) and not (run.due or run.recovered or run.error):
-            return
-        log.info("Run (%s): %s", run.trigger, run.summary)
-        run_log.add(run)
+        if run.due or run.recovered or run.error or not (number or run.trigger in (WOKEN, FOLLOW_ON)):
+            log.info("Run (%s): %s", run.trigger, run.summary)
+            runs.append(run)
+    run_log.add(*runs)
+    db.session.commit()
+    return runs
 
 
-def show_due_as_queued() -> None:
-    while claims.queue_due(clock.now()):
-        db.session.commit()
-    db.session.rollback()
+@contextmanager
+def _shared_over_the_interval(caps: Sequence[Cap], now: datetime) -> Iterator[None]:
+    """The batch as a cap for each interval. All that is left of it is reserved, and what is not used is given back."""
+    task = _locked_task()
+    if not task.window_at or now - task.window_at >= task.interval - _SLACK or len(task.window_used) != len(caps):
+        task.window_at, task.window_used = now, [0] * len(caps)
+    began = task.window_at
+    for cap, used in zip(caps, task.window_used, strict=True):
+        cap.used = used
+    task.window_used = [max(cap.size, cap.used) for cap in caps]
+    db.session.commit()
+    yield
+    task = _locked_task()
+    if task.window_at == began:
+        task.window_used = [
+            used - max(0, cap.size - cap.used) for used, cap in zip(task.window_used, caps, strict=True)
+        ]
+        # An interval in which nothing has been taken has not begun.
+        task.window_at = began if any(task.window_used) else None
+    db.session.commit()
 
 
-def _apply_retention(site: Site, now: datetime, courier: Courier) -> int:
+def _locked_task() -> Task:
+    the_task()
+    lock_row(Task)
+    return the_task()
+
+
+def _apply_retention(site: Site, now: datetime, dispatcher: Dispatcher) -> int:
     run_log.trim()
     purged = 0
     if (before := retention.cutoff(site.settings, now)) and _take_retention_turn(site, now):
-        told.keep(before, lambda: not courier.stopping.is_set())
-        purged = retention.purge(before, lambda: not courier.stopping.is_set())
+        told.keep(before, lambda: not dispatcher.stopping.is_set())
+        purged = retention.purge(before, lambda: not dispatcher.stopping.is_set())
         revisions.forget_claims()
     db.session.commit()
     return purged

@@ -1,9 +1,15 @@
-"""The task's three periodic jobs in rq-scheduler. Fixed ids mean that they can be rebuilt but never doubled."""
+"""The jobs in rq-scheduler: the task's three periodic ones, and a wake-up for each time at which work falls due.
 
+Their ids are fixed, so they can be rebuilt from SQL but never doubled.
+"""
+
+import math
 from datetime import UTC, datetime
 
 from redis import RedisError
 from rq_scheduler.scheduler import Scheduler
+from sqlalchemy import event
+from sqlalchemy.orm import Session
 
 from webapp import audit, clock, settings
 from webapp.db import db
@@ -11,6 +17,7 @@ from webapp.errors import UserError
 from webapp.jobs import queues, run_log, runs
 from webapp.jobs.models import the_task
 from webapp.jobs.runs import Part
+from webapp.outbox import due
 from webapp.words import plural
 
 JOB_IDS = {part: f"postbook-{part}" for part in Part}
@@ -18,7 +25,7 @@ LONGEST_INTERVAL = 1440
 
 
 def scheduler() -> Scheduler:
-    return Scheduler(queues.IMMEDIATE, connection=queues.redis(), job_class=queues.JsonJob, interval=1)
+    return Scheduler(queues.RUNS, connection=queues.redis(), job_class=queues.JsonJob, interval=1)
 
 
 def sync() -> None:
@@ -40,6 +47,7 @@ def sync() -> None:
 def sync_or_warn() -> str | None:
     try:
         sync()
+        wake_at(clock.now())  # New settings may let waiting mail go.
     except RedisError as error:
         return f"The task's schedule could not be updated, as Redis is unreachable ({error}). A worker will rebuild it."
     return None
@@ -61,10 +69,29 @@ def next_firings() -> dict[Part, datetime]:
     return {part: datetime.fromtimestamp(at, UTC) for part, at in times if at}
 
 
+def wake_at(moment: datetime) -> None:
+    """Have a worker start what is due then. Failing is harmless, since workers also compare Redis with SQL."""
+    if moment <= clock.now():
+        queues.enqueue(queues.WAKE, queues.START_DUE, ())
+    elif queues.is_available():
+        second = math.ceil(moment.timestamp())  # rq-scheduler drops any fraction, and so would fire too early.
+        job = {"job_id": f"postbook-wake-{second}", "job_result_ttl": 0, "timeout": queues.NO_TIMEOUT}
+        try:
+            scheduler().enqueue_at(datetime.fromtimestamp(second, UTC), queues.START_DUE, queue_name=queues.WAKE, **job)
+        except RedisError as error:
+            queues.log_outage(error)
+
+
+@event.listens_for(db.session, "after_commit")
+def _wake_for_what_was_written(session: Session) -> None:
+    if moment := due.take_noted(session):
+        wake_at(moment)
+
+
 def fire_due() -> None:
     """One turn of rq-scheduler's loop. Its own loop installs signal handlers, which a thread cannot."""
     turn = scheduler()
-    if any(at <= clock.now() for at in next_firings().values()) and turn.acquire_lock():
+    if turn.count(until=clock.now()) and turn.acquire_lock():
         try:
             turn.enqueue_jobs()
         finally:
@@ -79,7 +106,7 @@ def _firing_times() -> list[float | None]:
 
 
 def _schedule(part: Part, first: datetime, seconds: int) -> None:
-    queue = queues.RETENTION if part == Part.RETENTION else queues.IMMEDIATE
+    queue = queues.RETENTION if part == Part.RETENTION else queues.RUNS
     scheduler().schedule(
         first,
         queues.PERIODIC,

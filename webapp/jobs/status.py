@@ -7,13 +7,14 @@ from typing import NamedTuple
 from redis import RedisError
 from sqlalchemy import func, select
 
-from webapp import clock, settings
+from webapp import clock, config, settings
 from webapp.db import db
 from webapp.jobs import queues, run_log, runs, schedule
 from webapp.jobs.models import Heartbeat, Run, the_task
-from webapp.outbox import claims, gate, replies
+from webapp.outbox import due, pauses, replies
 from webapp.outbox.models import Attempt, Notification, Outcome
 from webapp.settings import Settings
+from webapp.transports.accounts import DEFAULT
 from webapp.words import plural
 
 _SILENT_FOR = timedelta(seconds=30)
@@ -78,8 +79,8 @@ def task_status() -> TaskStatus:
         last_run=last,
         next_run_at=min(firings.values(), default=None),
         firings=firings,
-        pending=max(0, claims.count_pending() - claims.count_copies(chosen)),
-        oldest_due_at=claims.oldest_due(now),
+        pending=max(0, due.count_pending() - due.count_copies(chosen)),
+        oldest_due_at=due.oldest_due(now),
     )
 
 
@@ -115,8 +116,10 @@ def _behind(last: Run | None, late: datetime) -> State | None:
 
 
 def _failing(now: datetime) -> State | None:
-    if (paused := gate.pause_state()) and paused.probe_at:
-        return State("failing", "Mail failing", f"Sending is paused ({paused.cause}): {paused.detail}")
+    for account, paused in pauses.current().items():
+        if account in config.current().mail_accounts:
+            which = "" if account == DEFAULT else f" by the account {account}"
+            return State("failing", "Mail failing", f"Sending{which} is paused ({paused.cause}): {paused.detail}")
     query = select(Attempt.outcome, Attempt.detail, Attempt.cause, Notification.id, Notification.permission)
     query = query.join_from(Attempt, Notification).where(Attempt.at > now - timedelta(days=1))
     recent = db.session.execute(query.order_by(Attempt.at.desc()).limit(_FAILURES_IN_A_ROW)).all()

@@ -1,62 +1,85 @@
-"""Running the task in this process, with no queue: for cron, and for Run now when no worker is alive."""
+"""Running the task when someone asks: `postbook tick`, and Run now."""
 
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing
 
 from flask import current_app
+from flask.ctx import AppContext
+from sqlalchemy import func, select
 
 from webapp import clock, settings
 from webapp.db import db
-from webapp.jobs import background, runs
+from webapp.delivery.claims import Selection
+from webapp.delivery.dispatcher import Dispatcher
+from webapp.delivery.routing import Routing
+from webapp.jobs import background, queues, runs, status
 from webapp.jobs.models import Run
-from webapp.outbox import claims, gate
+from webapp.outbox import pauses
 from webapp.outbox.models import Priority
-from webapp.outbox.sending.courier import Courier
-from webapp.outbox.sending.parcels import Tally
+
+_PAGE_WAIT_SECONDS = 5
 
 
-def new_courier() -> Courier:
-    return Courier(current_app._get_current_object())  # type: ignore[attr-defined]
+def tick(trigger: str = runs.COMMAND) -> list[Run]:
+    with Dispatcher() as dispatcher:
+        return list(ticks(dispatcher, trigger))
 
 
-def tick(trigger: str = runs.COMMAND) -> Run:
-    with closing(new_courier()) as courier:
-        return next(ticks(courier, trigger))
-
-
-def ticks(courier: Courier, trigger: str = runs.COMMAND) -> Iterator[Run]:
-    """Runs, for as long as there is due mail that can go."""
-    gate.probe_soon(clock.now())
+def ticks(dispatcher: Dispatcher, trigger: str = runs.COMMAND, *, drain: bool = False) -> Iterator[Run]:
+    """One run in this process, or with `drain` as many as it takes until no due mail can go."""
+    pauses.probe_soon(clock.now())
     db.session.commit()
+    background.do_all()
+    started = runs.start(dispatcher, trigger, seconds=runs.MOST_SECONDS) if drain else runs.start(dispatcher, trigger)
     while True:
-        background.do_all()
-        running = runs.Running(courier, trigger).perform()
-        courier.wait(*running.tallies)
-        run = running.as_run()
-        _send_copies(courier)
-        yield run
-        if courier.stopping.is_set() or not _worth_another(running, run, courier):
+        # After a full batch the next runs begin before this one has ended, so that the connections never run dry.
+        goes_on = drain and started.filled and not dispatcher.stopping.is_set()
+        following = _more_runs(dispatcher, trigger) if goes_on else None
+        logged = dispatcher.wait(started.logged) or []
+        if not following and settings.current().bcc_emails:
+            # BCC copies come into being as their originals are accepted, so after the batch was taken.
+            dispatcher.send_and_wait(Selection([Priority.FAN_OUT], only_copies=True))
+        yield from logged
+        if not (following or (drain and _more_can_go(dispatcher, any(run.due for run in logged)))):
             return
+        started = following or _more_runs(dispatcher, trigger)
 
 
-def _send_copies(courier: Courier) -> None:
-    """BCC copies come into being as their originals are accepted, so after the batch was taken."""
-    if settings.current().bcc_emails:
-        tally = Tally()
-        courier.send(claims.Selection([Priority.FAN_OUT], only_copies=True), tally)
-        courier.wait(tally)
+def run_now(by: str) -> Run | None:
+    """The run, if it ends within a few seconds. Otherwise it goes on, and appears in the log when it has ended."""
+    last_id = db.session.scalar(select(func.max(Run.id))) or 0
+    pauses.probe_soon(clock.now())
+    db.session.commit()
+    if not (status.live_workers(clock.now()) and queues.enqueue(queues.RUNS, queues.RUN, [by])):
+        threading.Thread(target=_run_here, args=(current_app.app_context(), by), name="run-now").start()
+    deadline = time.monotonic() + _PAGE_WAIT_SECONDS
+    while time.monotonic() < deadline:
+        db.session.rollback()
+        if run := db.session.scalar(select(Run).where(Run.id > last_id, Run.trigger == by).order_by(Run.id).limit(1)):
+            return run
+        time.sleep(0.02)
+    return None
 
 
-def _worth_another(running: runs.Running, run: Run, courier: Courier) -> bool:
-    waited, left = False, run.waiting + running.copies_waiting
-    while left and _holds() == {"minute_limit"} and not courier.stopping.is_set():
-        waited = True
-        time.sleep(1)
-    return not _holds() and (waited or running.filled or bool(run.due and left))
+def _run_here(context: AppContext, by: str) -> None:
+    with context, Dispatcher() as dispatcher:
+        list(ticks(dispatcher, by, drain=settings.current().continue_full_batches))
 
 
-def _holds() -> set[str]:
-    codes = {hold.code for hold in gate.holds(settings.site(), clock.now())} - {gate.NO_URL.code}
-    db.session.rollback()
-    return codes
+def _more_runs(dispatcher: Dispatcher, trigger: str) -> runs.Started:
+    background.do_all()
+    return runs.start(dispatcher, trigger, runs=runs.MOST_IN_A_ROW, seconds=runs.MOST_SECONDS)
+
+
+def _more_can_go(dispatcher: Dispatcher, some_went: bool) -> bool:
+    """It waits for a limit for each minute, but not for a pause or the limit for a day."""
+    while not dispatcher.stopping.is_set():
+        routing = Routing(settings.site(), clock.now())
+        with_mail = [name for name in routing.accounts if name not in routing.pauses and routing.has_due(name)]
+        spent = [{limit.period for limit in routing.limits(name) if limit.left <= 0} for name in with_mail]
+        db.session.rollback()
+        if set() in spent or {"minute"} not in spent:
+            return some_went and set() in spent
+        some_went = not dispatcher.stopping.wait(1)
+    return False

@@ -1,58 +1,75 @@
 """What RQ jobs do. Each is harmless to repeat, since it only takes what it can claim in SQL."""
 
-import time
+from collections.abc import Sequence
+from datetime import timedelta
 
 from flask import current_app
 
-from webapp import settings
-from webapp.jobs import background, queues, runs
-from webapp.jobs.runs import Part, Running
-from webapp.outbox.claims import Selection
+from webapp import clock, settings
+from webapp.delivery.claims import Selection
+from webapp.delivery.dispatcher import Dispatcher
+from webapp.jobs import background, queues, runs, schedule
+from webapp.jobs.runs import Part
+from webapp.outbox import due
 from webapp.outbox.models import Priority
-from webapp.outbox.sending.courier import Courier
-from webapp.outbox.sending.parcels import Tally
 
-COURIER = "postbook.courier"
-_SLICE_SECONDS = 10  # Then other jobs get their turn, and what is left is taken up again.
+DISPATCHER, WAKEUPS = "postbook.dispatcher", "postbook.wakeups"
+_SEND_SECONDS = 1  # Then a run may have its turn, so that one slow account holds up no other's reminders.
 
 
 def send(ids: list[int]) -> None:
-    """Attempt these notifications, and any immediate mail that is waiting."""
-    selection = Selection([Priority.IMMEDIATE], ids=ids)
-    _courier().send(selection, Tally(), until=time.monotonic() + _SLICE_SECONDS)
+    """Attempt any immediate mail that is waiting, and then these notifications. With none named, all of a fan-out."""
+    selection = Selection([Priority.IMMEDIATE], ids) if ids else Selection(due.AT_ONCE)
+    while _dispatcher().send(selection, _SEND_SECONDS) and not queues.enqueue(queues.BULK, queues.SEND, [ids]):
+        pass
+    _look_again_soon()
 
 
 def periodic(part: str) -> None:
     # The profile may have changed since this was put on the queue.
     if settings.current().profile == "automatic":
-        _chain(runs.SCHEDULE, (Part(part),))
+        _run(runs.SCHEDULE, [Part(part)])
 
 
 def run(trigger: str) -> None:
-    _chain(trigger, runs.SENDING if trigger in (runs.WOKEN, runs.FOLLOW_ON) else tuple(Part))
+    _run(trigger, runs.SENDING if trigger == runs.WOKEN else tuple(Part))
 
 
-def chore() -> None:
+def follow_on() -> None:
+    _run(runs.FOLLOW_ON, runs.SENDING, runs.MOST_IN_A_ROW)
+
+
+def start_due() -> None:
+    current_app.extensions[WAKEUPS].start_due()
+
+
+def do_background() -> None:
     background.do_all()
-
-
-def _chain(trigger: str, parts: tuple[Part, ...]) -> None:
-    """A run that fills its batch starts the next at once."""
-    courier, until = _courier(), time.monotonic() + _SLICE_SECONDS
-    chained = settings.current().continue_full_batches
-    running = Running(courier, trigger, parts)
-    while running.perform(until=until, chained=chained).filled and chained:
-        if courier.stopping.is_set() or time.monotonic() >= until:
-            queues.enqueue(queues.IMMEDIATE, queues.RUN, [runs.FOLLOW_ON])
-            queues.enqueue(queues.CHORES, queues.SHOW_QUEUED, ())
-            return
-        running = running.next()
+    _look_again_soon()
 
 
 def show_queued() -> None:
-    runs.show_due_as_queued()
+    due.show_as_queued(clock.now())
 
 
-def _courier() -> Courier:
-    courier: Courier = current_app.extensions[COURIER]
-    return courier
+def _run(trigger: str, parts: Sequence[Part], in_a_row: int = 1) -> None:
+    """A run that fills its batch is followed by more at once: in a job of their own, or with Redis away right here."""
+    while runs.start(_dispatcher(), trigger, parts, in_a_row, runs.MOST_SECONDS).filled:
+        if not settings.current().continue_full_batches or _dispatcher().stopping.is_set():
+            break
+        if in_a_row > 1:
+            queues.enqueue(queues.BACKGROUND, queues.SHOW_QUEUED, ())
+        if queues.enqueue(queues.RUNS, queues.FOLLOW_ON, ()):
+            return
+        trigger, parts, in_a_row = runs.FOLLOW_ON, runs.SENDING, runs.MOST_IN_A_ROW
+    _look_again_soon()
+
+
+def _look_again_soon() -> None:
+    """What a job has left, such as mail behind a limit, needs a wake-up of its own."""
+    schedule.wake_at(clock.now().replace(microsecond=0) + timedelta(seconds=1))
+
+
+def _dispatcher() -> Dispatcher:
+    dispatcher: Dispatcher = current_app.extensions[DISPATCHER]
+    return dispatcher

@@ -1,63 +1,71 @@
-"""A worker process: RQ workers, rq-scheduler and the waker, around one set of SMTP connections."""
+"""A worker process: two RQ workers and rq-scheduler, each in a thread, around one dispatcher."""
 
+import hashlib
 import logging
+import math
 import os
 import secrets
 import socket
-import sys
 import threading
 import time
-from collections.abc import Callable
-from datetime import timedelta
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
 from importlib import import_module
+from typing import Any
 
 from flask import Flask
 from redis import RedisError
+from rq import Queue, SimpleWorker
+from rq.exceptions import DequeueTimeout
+from rq.serializers import JSONSerializer
+from rq.timeouts import TimerDeathPenalty
 from sqlalchemy import delete
 from sqlalchemy.exc import SQLAlchemyError
 
-from webapp import clock
+from webapp import clock, settings
 from webapp.db import db
 from webapp.db.bulk import upsert
-from webapp.jobs import outages, queues, schedule, status, work
-from webapp.jobs.models import Heartbeat
-from webapp.jobs.rq_worker import WorkerThread
-from webapp.jobs.waker import Waker
-from webapp.outbox import gate
-from webapp.outbox.sending.courier import Courier
+from webapp.delivery.dispatcher import Dispatcher
+from webapp.jobs import background, queues, run_log, runs, schedule, status, wakeups, work
+from webapp.jobs.models import Heartbeat, the_task
+from webapp.outbox import pauses
 
 log = logging.getLogger(__name__)
-_LOOK_SECONDS = 0.25
-_SLOW_IMPORTS = (
-    "babel.dates",
-    "icalendar",
-    "webapp.mail.templates.markup",
-)  # Commands put these off; a first mail should not wait.
 _BEAT_SECONDS = 5
+# Commands put these off, but a worker's first mail should not wait for them.
+_SLOW_IMPORTS = ("babel.dates", "icalendar", "webapp.mail.templates.markup")
+
+
+class _RqWorker(SimpleWorker):
+    """It does not fork, so that database and mail connections outlive a job."""
+
+    death_penalty_class = TimerDeathPenalty  # The default needs signals, which only the main thread has.
 
 
 class Worker:
     def __init__(self, app: Flask) -> None:
         self._app = app
         self._name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
-        self._courier = app.extensions[work.COURIER] = Courier(app)
-        self._stopping = self._courier.stopping
-        self._waker = Waker()
-        self._sender = WorkerThread(app, (queues.IMMEDIATE, queues.BULK), self._stopping)
+        with app.app_context():
+            self._dispatcher = app.extensions[work.DISPATCHER] = Dispatcher()
+        self._wakeups = app.extensions[work.WAKEUPS] = wakeups.Wakeups()
+        self._stopping = self._dispatcher.stopping
+        self._stood_in_at: datetime | None = None
         # A purge or an import has a thread of its own, so that sending goes on meanwhile.
-        self._keeper = WorkerThread(app, (queues.CHORES, queues.RETENTION), self._stopping)
+        sending = [queues.WAKE, queues.IMMEDIATE, queues.RUNS, queues.BULK], self._send_without_redis
+        long_work = [queues.WAKE, queues.BACKGROUND, queues.RETENTION], self._do_the_rest_without_redis
         self._threads = [
-            self._sender,
-            self._keeper,
-            self._repeating(_BEAT_SECONDS, self._beat, schedule.sync),
-            self._repeating(_LOOK_SECONDS, self._fire, self._wake),
+            threading.Thread(target=self._take_jobs, args=sending, name="rq-sending", daemon=True),
+            threading.Thread(target=self._take_jobs, args=long_work, name="rq-background", daemon=True),
+            threading.Thread(target=self._keep_time, name="rq-scheduler", daemon=True),
         ]
 
     def start(self) -> None:
-        # A connection whose reply has come must not wait the default 5 ms for a thread that is building mail.
-        sys.setswitchinterval(0.001)
-        self._guarded(self._probe_soon)
+        with self._guarded():
+            pauses.probe_soon(clock.now())  # A restart is how a wrong URL of an account is mended.
+            db.session.commit()
+        logging.getLogger("rq.worker").setLevel(logging.WARNING)  # Or it logs three lines for every job.
         for name in _SLOW_IMPORTS:
             import_module(name)
         for thread in self._threads:
@@ -65,61 +73,94 @@ class Worker:
 
     def stop(self) -> None:
         """Finish what is on the wire and release the rest, well within a dyno's 30 seconds."""
-        self._courier.stop()
-        self._join(2)
-        self._courier.close()
-        self._guarded(self._forget_heartbeat)
-
-    def _join(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+        self._stopping.set()
+        deadline = time.monotonic() + 2
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
-
-    def _repeating(self, seconds: float, *steps: Callable[[], None]) -> threading.Thread:
-        return threading.Thread(target=partial(self._repeat, seconds, steps), name="pulse", daemon=True)
-
-    def _repeat(self, seconds: float, steps: tuple[Callable[[], None], ...]) -> None:
-        while not self._stopping.is_set():
-            for step in steps:
-                self._guarded(step)
-            self._stopping.wait(seconds)
-
-    def _guarded(self, step: Callable[[], None]) -> None:
-        try:
-            with self._app.app_context():
-                step()
-        except (RedisError, SQLAlchemyError) as error:
-            outages.tell(error)
-        except Exception:
-            log.exception("The worker's %s failed", step.__name__)
-
-    def _probe_soon(self) -> None:
-        """A restart is how a wrong SMTP_URL is mended."""
-        gate.probe_soon(clock.now())
-        db.session.commit()
-
-    def _fire(self) -> None:
-        try:
-            schedule.fire_due()
-        except RedisError as error:
-            outages.tell(error)
-            self._waker.stand_in_for_schedule()
-
-    def _wake(self) -> None:
-        if self._keeper.doing is None:
-            self._waker.wake_chores()
-        if self._sender.doing not in (queues.RUN, queues.PERIODIC):
-            self._waker.wake_sending(idle=self._sender.doing is None)
-
-    def _beat(self) -> None:
-        if self._sender.is_alive():
-            now = clock.now()
-            beat = upsert(Heartbeat).values(worker=self._name, at=now)
-            db.session.execute(beat.on_conflict_do_update(index_elements=["worker"], set_={"at": now}))
-            db.session.execute(delete(Heartbeat).where(Heartbeat.at < now - timedelta(days=1)))
+        self._dispatcher.close()
+        with self._guarded():
+            db.session.execute(delete(Heartbeat).where(Heartbeat.worker == self._name))
             db.session.commit()
-            self._courier.share_with(status.live_workers(now))
 
-    def _forget_heartbeat(self) -> None:
-        db.session.execute(delete(Heartbeat).where(Heartbeat.worker == self._name))
-        db.session.commit()
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self._app.app_context():
+            try:
+                yield
+            except (RedisError, SQLAlchemyError) as error:
+                queues.log_outage(error)
+            except Exception:
+                log.exception("The worker met an error, and goes on")
+
+    def _take_jobs(self, names: list[str], without_redis: Callable[[], None]) -> None:
+        while not self._stopping.is_set():
+            with self._guarded():
+                self._work_until_stopped(names)
+            if not self._stopping.is_set():
+                with self._guarded():
+                    without_redis()
+            self._stopping.wait(1)
+
+    def _work_until_stopped(self, names: list[str]) -> None:
+        """RQ's own loop needs signals, and cannot be stopped while Redis is away. Raises RedisError."""
+        redis = queues.connect()
+        listened = [queues.make_queue(name, redis) for name in names]
+        worker: Any = _RqWorker(
+            listened, connection=redis, job_class=queues.JsonJob, serializer=JSONSerializer, worker_ttl=20
+        )
+        worker.register_birth()
+        while not self._stopping.is_set():
+            worker.heartbeat()
+            if worker.should_run_maintenance_tasks:
+                worker.run_maintenance_tasks()
+            with suppress(DequeueTimeout):
+                if taken := Queue.dequeue_any(listened, 1, redis, queues.JsonJob, JSONSerializer):
+                    with self._app.app_context():
+                        worker.execute_job(*taken)
+        worker.register_death()
+
+    def _keep_time(self) -> None:
+        """Fire the schedule at the start of each second, which is as fine as rq-scheduler's times are."""
+        beat_at, wait = -math.inf, 0.0
+        while not self._stopping.wait(wait):
+            with self._guarded():
+                schedule.fire_due()
+            with self._guarded():
+                # With no transaction to begin and end, an idle worker costs the database one statement here.
+                db.session.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
+                if time.monotonic() - beat_at >= _BEAT_SECONDS:
+                    self._beat(first=beat_at == -math.inf)
+                    beat_at = time.monotonic()
+                self._wake_if_changed()
+            wait = 1.002 - clock.now().microsecond / 1e6
+
+    def _wake_if_changed(self) -> None:
+        """The last fingerprint is kept in Redis, so that all workers share it and an emptied Redis has none."""
+        periodic = list(schedule.next_firings())
+        seen = hashlib.sha256(f"{periodic}{wakeups.fingerprint(clock.now())}".encode()).digest()
+        if queues.redis().getset("postbook:fingerprint", seen) != seen:
+            schedule.wake_at(clock.now())
+
+    def _beat(self, *, first: bool) -> None:
+        now = clock.now()
+        beat = upsert(Heartbeat).values(worker=self._name, at=now)
+        db.session.execute(beat.on_conflict_do_update(index_elements=["worker"], set_={"at": now}))
+        if first:
+            db.session.execute(delete(Heartbeat).where(Heartbeat.at < now - timedelta(days=1)))
+        self._dispatcher.workers = max(1, status.live_workers(now))
+
+    def _send_without_redis(self) -> None:
+        send_at, run_at = self._wakeups.next_times(now := clock.now())
+        if send_at and send_at <= now:
+            work.send([])
+        if run_at and run_at <= now:
+            work.run(runs.WOKEN)
+
+    def _do_the_rest_without_redis(self) -> None:
+        """Recovery, case reminders and retention must still have their turn in each interval."""
+        background.do_all()
+        last, now = run_log.latest(runs.SCHEDULE), clock.now()
+        turns = filter(None, (last.started_at if last else None, self._stood_in_at))
+        if settings.current().profile == "automatic" and all(now - at >= the_task().interval for at in turns):
+            self._stood_in_at = now
+            work.run(runs.SCHEDULE)

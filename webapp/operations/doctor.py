@@ -1,5 +1,6 @@
 """The checks of `postbook doctor`. They change nothing, send no mail and show no secret."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
@@ -9,13 +10,13 @@ from sqlalchemy.exc import DBAPIError
 
 from webapp import clock, config, settings
 from webapp.db import db, schema
+from webapp.delivery.routing import MAILER_OFF, Routing
 from webapp.errors import UserError
 from webapp.jobs import queues, status
 from webapp.jobs.runs import Part
 from webapp.operations import monitor
-from webapp.outbox import gate
+from webapp.transports.accounts import DEFAULT, Account, variable_of
 from webapp.transports.base import Cause, ConnectFailed
-from webapp.transports.smtp.connection import Connection
 from webapp.words import plural
 
 
@@ -31,10 +32,11 @@ class Finding(NamedTuple):
     mend: str = ""
 
 
+_NO_SERVER = Finding(Level.FAULT, "None is set, so mail waits.", "Set SMTP_URL=smtp://user:password@host:587.")
 _SMTP_MENDS = {
-    Cause.LOGIN: "Check the user name and password, or the OAuth options, in SMTP_URL.",
-    Cause.TLS: "Check the scheme, the port and the ca option in SMTP_URL.",
-    Cause.UNREACHABLE: "Check the host and port in SMTP_URL, and that a firewall lets this machine reach them.",
+    Cause.LOGIN: "Check the user name and password, or the OAuth options, in {}.",
+    Cause.TLS: "Check the scheme, the port and the ca option in {}.",
+    Cause.UNREACHABLE: "Check the host and port in {}, and that a firewall lets this machine reach them.",
 }
 
 
@@ -44,7 +46,11 @@ def examine(secret_differs: Callable[[], bool]) -> Iterator[tuple[str, Finding]]
     if finding.level == Level.OK:
         yield "Migrations", (finding := _migrations())
     yield "Redis", _redis()
-    yield "Mail server", _mail_server()
+    accounts = config.current().mail_accounts
+    if DEFAULT not in accounts:
+        yield "Mail server", _NO_SERVER
+    for name, account in accounts.items():
+        yield "Mail server" if name == DEFAULT else f"Account {name}", asyncio.run(_account(account))
     if finding.level == Level.OK:
         yield "Secret", _secret(secret_differs())
         yield "Worker", _worker()
@@ -87,18 +93,15 @@ def _redis() -> Finding:
     return Finding(Level.OK, "It answers.")
 
 
-def _mail_server() -> Finding:
-    if not (server := config.current().mail_server):
-        return Finding(Level.FAULT, "None is set, so mail waits.", "Set SMTP_URL=smtp://user:password@host:587.")
+async def _account(account: Account) -> Finding:
     try:
-        connection = Connection.open(server)
+        connection = await account.transport.connect()
     except ConnectFailed as failure:
         cause = failure.result.cause or Cause.UNREACHABLE
         mend = _SMTP_MENDS.get(cause, "The mail provider can say why it refuses this account.")
-        return Finding(Level.FAULT, f"{cause}: {failure.result.detail}", mend)
-    tls = "with" if hasattr(connection.wire.sock, "cipher") else "without"
-    connection.close()
-    return Finding(Level.OK, f"Connected to {server.label} {tls} TLS{', and logged in' if server.user else ''}.")
+        return Finding(Level.FAULT, f"{cause}: {failure.result.detail}", mend.format(variable_of(account.name)))
+    await connection.close()
+    return Finding(Level.OK, f"Connected to {account.transport.label} {connection.description}.")
 
 
 def _secret(differs: bool) -> Finding:
@@ -153,11 +156,11 @@ def _site_address() -> Finding:
 
 def _sending() -> Finding:
     site, now = settings.site(), clock.now()
-    holds = {hold.code: hold for hold in gate.holds(site, now)}
+    holds = {hold.code: hold for hold in Routing(site, now).holds()}
     if paused := holds.get("paused"):
         return Finding(Level.FAULT, paused.message, "Once the cause is dealt with, run: postbook resume")
-    if gate.MAILER_OFF.code in holds:
-        return Finding(Level.FAULT, gate.MAILER_OFF.message, "Switch it on in Settings.")
+    if MAILER_OFF.code in holds:
+        return Finding(Level.FAULT, MAILER_OFF.message, "Switch it on in Settings.")
     if late := monitor.lateness(site, now):
         mend = "Mend the faults above, run postbook tick, or raise the limits or add workers."
         return Finding(Level.FAULT, f"Mail is late: {late}.", mend)

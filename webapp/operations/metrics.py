@@ -10,8 +10,9 @@ from sqlalchemy import func, select
 
 from webapp import clock, settings
 from webapp.db import db
+from webapp.delivery.routing import Routing
 from webapp.jobs import run_log, status
-from webapp.outbox import claims, gate
+from webapp.outbox import due
 from webapp.outbox.models import Attempt, Outcome
 
 _RECENT = timedelta(minutes=5)
@@ -24,9 +25,9 @@ def exposition() -> bytes:
 class _Postbook(Collector):
     def collect(self) -> Iterator[Metric]:
         now = clock.now()
-        oldest = claims.oldest_due(now) or now
-        yield _gauge("pending_notifications", "Scheduled, queued, being sent or to be retried.", claims.count_pending())
-        yield _gauge("due_notifications", "Due and not yet taken by a worker.", claims.count_due(now))
+        oldest = due.oldest_due(now) or now
+        yield _gauge("pending_notifications", "Scheduled, queued, being sent or to be retried.", due.count_pending())
+        yield _gauge("due_notifications", "Due and not yet taken by a worker.", due.count_due(now))
         yield _gauge(
             "oldest_due_age_seconds", "How long the oldest due mail has waited.", (now - oldest).total_seconds()
         )
@@ -53,6 +54,6 @@ def _recent_attempts(now: datetime) -> Metric:
 
 def _holds(now: datetime) -> Metric:
     family = GaugeMetricFamily("postbook_hold", "1 for each reason why mail waits now.", labels=["reason"])
-    for hold in gate.holds(settings.site(), now):
-        family.add_metric([hold.code], 1)
+    for code in dict.fromkeys(hold.code for hold in Routing(settings.site(), now).holds()):
+        family.add_metric([code], 1)
     return family

@@ -2,8 +2,10 @@
 
 from datetime import datetime, timedelta
 
+from webapp.delivery import recovery
+from webapp.delivery.routing import Routing
 from webapp.jobs import status
-from webapp.outbox import claims, gate, recovery
+from webapp.outbox import due, pauses
 from webapp.settings import Site
 from webapp.words import plural
 
@@ -15,14 +17,15 @@ def troubles(site: Site, now: datetime) -> list[str]:
 
 def lateness(site: Site, now: datetime) -> str | None:
     limit = timedelta(minutes=site.settings.monitor_minutes)
-    oldest, paused = claims.oldest_due(now), gate.pause_state()
+    oldest, routing = due.oldest_due(now), Routing(site, now)
     if oldest and now - oldest > limit:
-        why = ", ".join(hold.code for hold in gate.holds(site, now))
+        why = ", ".join(dict.fromkeys(hold.code for hold in routing.holds()))
         return f"the oldest due mail has waited {_minutes(now - oldest)}" + (f" ({why})" if why else "")
     # Each probe makes the mail that it tries due afresh, so a few mails behind a pause never look old.
-    if paused and now - paused.paused_at > limit:
-        return f"sending has been paused for {_minutes(now - paused.paused_at)}"
-    if recovery.is_needed(site, now - limit):
+    for account, paused in routing.pauses.items():
+        if account in (*routing.accounts, pauses.EVERYTHING) and now - paused.paused_at > limit:
+            return f"sending has been paused for {_minutes(now - paused.paused_at)}"
+    if now - (recovery.next_at(site) or now) >= limit:
         return "mail that a stopped worker held is waiting for a run of the task"
     return None
 

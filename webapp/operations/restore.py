@@ -17,10 +17,11 @@ from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db, schema
 from webapp.errors import UserError
 from webapp.operations import archive, tables
-from webapp.outbox import gate
+from webapp.outbox import pauses
 
 # What a Postbook writes by merely running. On Heroku it has done so before anyone can restore.
 _WRITTEN_UNUSED = (
+    "account_states",
     "catalogue_mark",
     "connection_leases",
     "gate",
@@ -54,7 +55,9 @@ def restore(path: Path) -> int:
 
 
 def _pause(taken: str) -> None:
-    gate.pause_by_hand("restored from a backup", f"{taken}. Mail that was pending may have gone since.", clock.now())
+    pauses.pause_everything(
+        "restored from a backup", f"{taken}. Mail that was pending may have gone since.", clock.now()
+    )
     audit.record(COMMAND_LINE.name, "backup restored", taken)
 
 

@@ -1,1 +1,1 @@
-"""Notifications, attempts, claims, retries and retention. Knows nothing of events or cases."""
+"""Notifications, their states, checks and retention. Knows nothing of events or cases."""

@@ -13,7 +13,7 @@ from webapp import audit, clock, settings
 from webapp.db import db
 from webapp.db.bulk import among, insert_many
 from webapp.errors import UserError
-from webapp.outbox import checks, drafts, gate, states, verdicts
+from webapp.outbox import checks, drafts, pauses, states, verdicts
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Attempt, Note, Notification, Status
 from webapp.outbox.verdicts import Verdict
@@ -68,7 +68,7 @@ def retry_many(ids: Sequence[int], by: str) -> list[int]:
     statement = failed.values(states.retried(by, now) | {"tries_mailbox": tries_mailbox}).returning(_N.id)
     retried = list(db.session.scalars(statement, execution_options=_UNSYNCHRONIZED))
     _note_all(retried, "retry", f"{by} asked for a retry.", now)
-    gate.probe_soon(now)
+    pauses.probe_soon(now)
     return retried
 
 
@@ -95,7 +95,7 @@ def resend(
         raise UserError("A BCC copy cannot be resent. Retry it, or resend its original.")
     if verdict_seen not in (None, original.verdict) and original.verdict in (Verdict.PENDING, *verdicts.RECEIVED):
         raise UserError("Somebody has sent this mail again since you opened its page, so nothing more was sent.")
-    gate.probe_soon(now)
+    pauses.probe_soon(now)
     original.chain_id = original.chain_id or original.id
     db.session.flush()
     drafts.add([_resend_draft(original, by, earlier[-1].id if earlier else 0)])
@@ -159,7 +159,7 @@ def chain_of(mail: Notification) -> list[Notification]:
 
 
 def lock(notification: Notification) -> datetime:
-    """Two clicks then take turns, and the second sees what the first did. Workers too lock the row before the gate."""
+    """Two clicks then take turns, and the second sees what the first did."""
     lock_many([notification.id])
     db.session.refresh(notification)
     return clock.now()

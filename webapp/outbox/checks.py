@@ -55,7 +55,7 @@ def foresee(rows: Iterable[Any], site: Site, *, retrying: bool = False, **change
     ]
     if retrying:
         mails = [mail._replace(tries_mailbox=True) if mail.cause == Cause.UNKNOWN_MAILBOX else mail for mail in mails]
-    # No worker checks mail until there is a sender, so each check takes one for granted.
+    # No worker checks mail until it has a sender, so each check takes one for granted.
     with_sender = site if site.sender else replace(site, config=replace(site.config, mail_from="sender@example.org"))
     return check(mails, with_sender)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from webapp.mail.mime.message import LINK_REMOVED, Mailbox, build_pair
 from webapp.outbox import optout
 from webapp.outbox.kinds import KINDS, Content, Kind, NotificationRow
+from webapp.outbox.senders import SenderRow
 from webapp.outbox.templates import Templates
 from webapp.settings import Site
 
@@ -21,10 +22,6 @@ class Composed(NamedTuple):
     template: str | None
 
 
-def sender_of(site: Site) -> Mailbox:
-    return Mailbox(site.settings.sender_name, site.sender or "")
-
-
 def template_values(kind: Kind, content: Content, site: Site) -> tuple[dict[str, object], dict[str, str]]:
     """What the template may say, and the token that each placeholder in it stands for."""
     values = {"name": content.to_name, "site_name": site.settings.site_name, **content.values}
@@ -37,7 +34,9 @@ def template_values(kind: Kind, content: Content, site: Site) -> tuple[dict[str,
     return values, tokens
 
 
-def compose(mail: NotificationRow, content: Content, site: Site, templates: Templates, now: datetime) -> Composed:
+def compose(
+    mail: NotificationRow, content: Content, sender: SenderRow, site: Site, templates: Templates, now: datetime
+) -> Composed:
     kind, address = KINDS[mail.kind], content.to_address or ""
     if kind.optional and site.url and mail.recipient:
         content.links = {**content.links, "preferences_link": optout.link(mail.recipient, address, site)}
@@ -46,15 +45,15 @@ def compose(mail: NotificationRow, content: Content, site: Site, templates: Temp
     rendered = chosen.template.render(values, chosen.look)
     opt_out_url = str(values["preferences_link"]) if values.get("preferences_link") else None
     wire, stored = build_pair(
-        sender=sender_of(site),
+        sender=sender.mailbox,
         recipient=Mailbox(content.to_name, address),
-        reply_to=site.settings.reply_to,
+        reply_to=sender.reply_to,
         subject=rendered.subject,
         text=rendered.text,
         html=rendered.html,
         message_id=mail.message_id or "",
         date=now,
-        headers={**content.headers, **optout.headers(opt_out_url, site)} if kind.optional else content.headers,
+        headers={**content.headers, **optout.headers(opt_out_url, sender)} if kind.optional else content.headers,
         attachments=[*templates.inline, *content.attachments],
         secrets=tokens,
     )

@@ -12,7 +12,7 @@ from sqlalchemy import select, update
 from webapp import clock
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among, chunks, insert_new
-from webapp.outbox import states, suppressions
+from webapp.outbox import due, states, suppressions
 from webapp.outbox.kinds import KINDS, Stop
 from webapp.outbox.models import Notification, Priority, SpentKey, Status
 
@@ -87,6 +87,8 @@ def _store(drafts: Iterable[Draft], priority: Priority) -> Iterator[tuple[Draft,
         spent = _spent([key for key, draft in keyed.items() if KINDS[draft.kind].once])
         rows = [_row(key, draft, priority, now) for key, draft in keyed.items() if key not in spent]
         added = insert_new(Notification, rows, Notification.id, Notification.status, Notification.dedup_key)
+        if times := [at for row in added if (at := keyed[row.dedup_key].due_at)]:
+            due.note(min(times))
         yield from ((keyed[row.dedup_key], row) for row in added)
 
 

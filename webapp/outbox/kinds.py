@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from webapp.mail.mime.message import Attachment
-from webapp.outbox.models import Status
+from webapp.outbox.models import Notification, Status
 from webapp.settings import Settings, Site
 
 
@@ -35,6 +35,9 @@ class NotificationRow(NamedTuple):
     resend_of_id: int | None
     copy_of_id: int | None
     claim: int
+
+
+ROW_COLUMNS = [Notification.__table__.c[name] for name in NotificationRow._fields]
 
 
 class PersonalLink(NamedTuple):

@@ -117,6 +117,7 @@ class Notification(Base):
     dismissed_at: Mapped[datetime | None]  # When a person decided that its failure needs nothing more.
 
     claim: Mapped[int | None] = mapped_column(BigInteger)
+    account: Mapped[str | None]  # The account that it is claimed for.
     claimed_at: Mapped[datetime | None]
     handed_over_at: Mapped[datetime | None]
     reply: Mapped[str | None]  # The server's acceptance, for the moment until its attempt is written.
@@ -157,6 +158,7 @@ class Attempt(Base):
     claim: Mapped[int] = mapped_column(BigInteger)  # With the notification, names the stored message.
     at: Mapped[datetime] = mapped_column(index=True)  # When it ended.
     trigger: Mapped[str]  # immediate, schedule, or a user's name
+    account: Mapped[str] = mapped_column(server_default="default")
     server: Mapped[str]
     to_address: Mapped[str | None]  # Empty if the mail could not be built, and so went nowhere.
     outcome: Mapped[str]

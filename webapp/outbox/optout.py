@@ -5,6 +5,7 @@ from base64 import urlsafe_b64encode
 from functools import lru_cache
 
 from webapp.outbox.kinds import PersonalLink
+from webapp.outbox.senders import SenderRow
 from webapp.settings import Site
 
 PATH = "/preferences/"
@@ -31,9 +32,9 @@ def is_genuine(token: str, address: str, site: Site) -> bool:
     return hmac.compare_digest(token.encode(), link(named_recipient(token), address, site).token.encode())
 
 
-def headers(url: str | None, site: Site) -> dict[str, str]:
+def headers(url: str | None, sender: SenderRow) -> dict[str, str]:
     """RFC 8058. With no site to link to, a mail to the office does, and the reminder need not wait."""
     if url is None:
-        office = site.settings.reply_to or site.sender or ""
+        office = sender.reply_to or sender.email
         return {"List-Unsubscribe": f"<mailto:{office}?subject=unsubscribe>"} if office.isascii() else {}
     return {"List-Unsubscribe": f"<{url}>", "List-Unsubscribe-Post": "List-Unsubscribe=One-Click"}

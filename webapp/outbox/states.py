@@ -16,7 +16,7 @@ from webapp.transports.base import Disposition, Result
 
 Columns = dict[str, Any]
 _OUTCOMES = {Disposition.ACCEPTED: Outcome.SENT, Disposition.UNCONFIRMED: Outcome.UNCONFIRMED}
-_UNCLAIMED: Columns = {"claim": None, "claimed_at": None, "handed_over_at": None, "reply": None}
+_UNCLAIMED: Columns = {"claim": None, "account": None, "claimed_at": None, "handed_over_at": None, "reply": None}
 
 
 def new(due_at: datetime | None, priority: Priority, stop: Stop | None, now: datetime) -> Columns:
@@ -41,8 +41,8 @@ def fallen_due() -> Columns:
     return {"status": Status.QUEUED}
 
 
-def claimed(claim: int, now: datetime) -> Columns:
-    return {"status": Status.PROCESSING, "claim": claim, "claimed_at": now, "next_attempt_at": None}
+def claimed(claim: int, account: str, now: datetime) -> Columns:
+    return {"status": Status.PROCESSING, "claim": claim, "account": account, "claimed_at": now, "next_attempt_at": None}
 
 
 def released(mail: NotificationRow) -> Columns:

@@ -40,8 +40,7 @@ class Site:
     @cached_property
     def url(self) -> str | None:
         """What links in mail start with. An address that their recipients could not open counts as unknown."""
-        server = self.config.mail_server
-        mail_leaves = server is not None and not is_loopback(server.host)
+        mail_leaves = not all(account.transport.is_local for account in self.config.mail_accounts.values())
         return None if mail_leaves and _is_local(self.address or "") else self.address
 
     @property

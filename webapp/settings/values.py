@@ -48,6 +48,7 @@ class Settings(BaseModel):
     company_email: fields.OptionalAddress = None
     sender_name: fields.Line = ""
     reply_to: fields.OptionalAddress = None
+    fallback_account: fields.AccountName = None
     bcc_emails: Annotated[tuple[fields.Address, ...], Field(max_length=20)] = ()
     limit_per_minute: Limit = 0
     limit_per_day: Limit = 0

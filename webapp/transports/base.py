@@ -1,8 +1,13 @@
-"""What the SMTP client and its caller say to each other."""
+"""What every transport implements, and the results that it reports."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
-from typing import NamedTuple, Protocol, TypeVar
+from typing import ClassVar, NamedTuple, Protocol, TypeVar
+from urllib.parse import SplitResult
+
+_CONTROLS = dict.fromkeys((*range(9), *range(11, 32), 127))
 
 
 class Disposition(Enum):
@@ -38,7 +43,7 @@ class Cause(StrEnum):
 
 class Result(NamedTuple):
     disposition: Disposition
-    detail: str  # The server's full reply, or the error. Never holds a secret.
+    detail: str  # The provider's whole reply, with its id for the mail, or else the error. Never holds a secret.
     cause: Cause | None = None
     seconds: float = 0.0
 
@@ -52,29 +57,65 @@ class ConnectFailed(Exception):
 
 
 @dataclass(eq=False, slots=True)
-class Envelope:
+class Message:
+    """A built mail, and the two addresses of its envelope."""
+
     sender: str
     recipient: str
-    data: bytes  # With CRLF line ends, not yet dot-stuffed.
+    data: bytes  # With CRLF line ends.
 
 
-E = TypeVar("E", bound=Envelope)
+M = TypeVar("M", bound=Message)
 
 
-class Feed(Protocol[E]):
-    """Supplies one connection with mail. Each envelope taken is settled exactly once."""
+class MessageSource(Protocol[M]):
+    """Where a connection gets its mail. Asking before each handover is all that the crash guarantee needs of it."""
 
-    def take(self) -> E | None:
-        """The next envelope, without waiting."""
+    async def take(self) -> M | None:
+        """The next message, or None if none is waiting. A connection holds at most two that it has not reported."""
 
-    def announce(self, envelope: E) -> None:
-        """Start recording that this mail is about to be handed over, unless that has begun. Does not wait."""
+    def prepare(self, message: M) -> None:
+        """Optional: this message is next, so permission for it can be got while the connection does other work."""
 
-    def cleared(self, envelope: E, following: E | None) -> bool:
-        """Wait until that record is safe. False means that the mail must not go.
+    async def may_hand_over(self, message: M) -> bool:
+        """Ask before sending the part after which the provider may deliver it. If not, report it as UNSENT."""
 
-        All that was taken before is settled, so the record of the `following` mail may share the wait.
+    def report(self, message: M, result: Result) -> None:
+        """Say how it ended, once for each message taken, and before asking to hand over the next."""
+
+
+class Connection(ABC):
+    usable: bool = True  # Once it is not, the pool opens another.
+    description: str = ""  # How it is secured and logged in, for `postbook doctor`.
+
+    @abstractmethod
+    async def send(self, source: MessageSource[M]) -> None:
+        """Send until the source is empty or the connection is no longer usable.
+
+        If this is cancelled or raises, the pool settles the messages that were not reported.
         """
 
-    def settle(self, envelope: E, result: Result) -> None:
-        """Say how it ended."""
+    @abstractmethod
+    async def close(self) -> None: ...
+
+
+class Transport(ABC):
+    """One way to reach a provider. `accounts.TRANSPORTS` says which scheme of URL names which."""
+
+    options: ClassVar[tuple[str, ...]] = ()  # The options that its URL may have.
+    label: str  # Where it sends to, with no secret. Attempts record it.
+    is_local: bool = False  # The provider is on this machine.
+
+    @abstractmethod
+    def __init__(self, url: SplitResult, options: Mapping[str, str]) -> None:
+        """Raises UserError, which must not quote the URL: when that is malformed, any part may be the password."""
+
+    @abstractmethod
+    async def connect(self) -> Connection:
+        """Reach the provider and log in. Raises ConnectFailed."""
+
+
+def printable(raw: bytes) -> str:
+    """A provider's words as text that any database and terminal can hold."""
+    text = raw.decode(errors="replace").rstrip()
+    return text if text.isprintable() else text.translate(_CONTROLS)

@@ -6,8 +6,8 @@ from flask import Flask, redirect, request, url_for
 from werkzeug import Response
 
 from webapp import clock
+from webapp.delivery.routing import NO_URL, Routing
 from webapp.jobs import status
-from webapp.outbox import gate
 from webapp.web.access import may_open, signed_in
 from webapp.web.display import site
 
@@ -65,8 +65,8 @@ def alerts() -> list[Alert]:
     now = clock.now()
     found = [
         Alert(hold.message, _link("Open Settings", "settings.index", hold.mended_at))
-        for hold in gate.holds(site(), now)
-        if not (hold == gate.NO_URL and site().link_warning)  # The warning says the same, and more.
+        for hold in Routing(site(), now).holds()
+        if not (hold == NO_URL and site().link_warning)  # The warning says the same, and more.
     ]
     if warning := site().link_warning:
         found.append(Alert(warning, _link("Open Settings", "settings.index", "site")))

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from webapp.transports.base import Cause, Disposition, Result
 from webapp.transports.causes import ACCOUNT_CAUSES, find_cause
-from webapp.transports.smtp.wire import Reply
+from webapp.transports.smtp.stream import Reply
 
 
 class Stage(StrEnum):
@@ -20,9 +20,9 @@ def is_farewell(reply: Reply) -> bool:
     return reply.code == 421 or reply.text.startswith(("451 4.4.2 Timeout", "451 Timeout waiting"))
 
 
-def judge_refusal(stage: Stage, reply: Reply, *, kept: bool) -> Result:
-    """`kept` is false for a new connection's first mail, which is never UNSENT: so no mail goes round for ever."""
-    if kept and is_farewell(reply):
+def judge_refusal(stage: Stage, reply: Reply, *, reused: bool) -> Result:
+    """`reused` is false for a new connection's first mail, which is never UNSENT: so no mail goes round for ever."""
+    if reused and is_farewell(reply):
         return Result(Disposition.UNSENT, reply.text, Cause.CONNECTION_LOST)
     cause = find_cause(reply.text, about_recipient=stage is Stage.RCPT)
     temporary = reply.code < 500
@@ -44,13 +44,13 @@ def account_cause(reply: Reply, otherwise: Cause) -> Cause:
     return cause if cause and cause in ACCOUNT_CAUSES else otherwise
 
 
-def judge_loss(stage: Stage, error: BaseException, *, kept: bool, ours: bool = False) -> Result:
-    """The connection ended with no reply. `ours` means that this side ended it."""
-    detail = f"The connection ended when {stage}: {'sending was stopped' if ours else error}."
+def judge_loss(stage: Stage, error: OSError, *, reused: bool) -> Result:
+    """The connection ended with no reply."""
+    detail = f"The connection ended when {stage}: {error}."
     if stage is Stage.DOT:
         return Result(Disposition.UNCONFIRMED, detail, Cause.NO_REPLY)
     stalled_on_this_mail = isinstance(error, TimeoutError) and stage is Stage.RCPT
-    if ours or (kept and not stalled_on_this_mail):
+    if reused and not stalled_on_this_mail:
         return Result(Disposition.UNSENT, detail, Cause.CONNECTION_LOST)
     if stage is Stage.MAIL:
         return Result(Disposition.ACCOUNT, detail, Cause.UNREACHABLE)

@@ -1,11 +1,12 @@
-"""The mail server that SMTP_URL names."""
+"""The SMTP server that an account's URL names."""
 
 import re
 import ssl
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import SplitResult, unquote
 
 from webapp.errors import UserError
 from webapp.hosts import is_loopback
@@ -42,13 +43,6 @@ class MailServer:
     helo: str | None = None
     timeouts: Timeouts = field(default_factory=Timeouts)
 
-    @classmethod
-    def parse(cls, url: str) -> "MailServer":
-        try:
-            return _parse(url.strip())
-        except UserError as refusal:
-            raise UserError(refusal.message, field="SMTP_URL") from None
-
     @cached_property
     def label(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
@@ -63,11 +57,12 @@ class MailServer:
         return context
 
 
-def _parse(url: str) -> MailServer:
-    parts, host, port = _split(url)
-    options = _options(parts.query)
+def from_url(parts: SplitResult, options: Mapping[str, str]) -> MailServer:
+    host, port = (parts.hostname or "").encode("idna").decode(), parts.port or PORTS[parts.scheme]
+    if not re.fullmatch(r"[\w.:%-]+", host) or parts.port == 0:
+        raise UserError("It needs a host and a port above 0, as in smtp://user:password@mail.example.org:587.")
     user, password = unquote(parts.username or ""), unquote(parts.password or "")
-    tokens = oauth.TokenSource.from_options(options)
+    tokens = oauth.TokenSource.from_options(dict(options))
     if tokens and (password or not user):
         raise UserError("With oauth, give the mailbox as the user name, and no password.")
     if not tokens and bool(user) != bool(password):
@@ -78,38 +73,7 @@ def _parse(url: str) -> MailServer:
     return MailServer(host, port, tls, user, password, tokens, _ca(options), options.get("helo"), _timeouts(options))
 
 
-def _split(url: str) -> tuple[SplitResult, str, int]:
-    """No message here quotes the URL: when it is malformed, any part of it may be the password."""
-    advice = "Write / ? # [ ] in a password as %2F %3F %23 %5B %5D, and @ in an option as %40."
-    try:
-        parts = urlsplit(url)
-        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
-    except ValueError:
-        raise UserError(f"The host or port cannot be read. {advice}") from None
-    if parts.scheme not in PORTS:
-        raise UserError("It must start with smtp:// or smtps://.")
-    if parts.path.strip("/") or "#" in url or "@" in parts.query:
-        raise UserError(f"Only options may follow the host and port. {advice}")
-    if not re.fullmatch(r"[\w.:%-]+", host) or port == 0:
-        raise UserError("It needs a host and a port above 0, as in smtp://user:password@mail.example.org:587.")
-    return parts, host, port or PORTS[parts.scheme]
-
-
-def _options(query: str) -> dict[str, str]:
-    """Unlike in a form, + stays +, because secrets contain it."""
-    options: dict[str, str] = {}
-    for pair in filter(None, query.split("&")):
-        name, equals, value = pair.partition("=")
-        if name not in OPTIONS:
-            shown = f" {name}" if equals and re.fullmatch(r"[a-z_]{1,20}", name) else ""
-            raise UserError(f"Unknown option{shown}. The options are {', '.join(OPTIONS)}.")
-        if name in options or not value:
-            raise UserError(f"The {name} option needs exactly one value.")
-        options[name] = unquote(value)
-    return options
-
-
-def _tls(scheme: str, host: str, options: dict[str, str]) -> Tls:
+def _tls(scheme: str, host: str, options: Mapping[str, str]) -> Tls:
     choice = options.get("tls")
     if choice not in (None, "on", "off"):
         raise UserError("The tls option must be on or off.")
@@ -122,7 +86,7 @@ def _tls(scheme: str, host: str, options: dict[str, str]) -> Tls:
     return Tls.OPTIONAL if is_loopback(host) and not choice and "ca" not in options else Tls.REQUIRED
 
 
-def _ca(options: dict[str, str]) -> str | None:
+def _ca(options: Mapping[str, str]) -> str | None:
     if path := options.get("ca"):
         try:
             ssl.create_default_context(cafile=path)
@@ -131,7 +95,7 @@ def _ca(options: dict[str, str]) -> str | None:
     return path
 
 
-def _timeouts(options: dict[str, str]) -> Timeouts:
+def _timeouts(options: Mapping[str, str]) -> Timeouts:
     if "timeout" not in options:
         return Timeouts()
     seconds = float(options["timeout"]) if re.fullmatch(r"[0-9]*\.?[0-9]+", options["timeout"]) else 0

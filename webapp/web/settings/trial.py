@@ -6,10 +6,12 @@ from sqlalchemy import select
 
 from webapp import clock, fields, records, settings
 from webapp.db import db
+from webapp.delivery.routing import NO_URL, Routing
 from webapp.jobs import status
 from webapp.notices import trial
-from webapp.outbox import gate
+from webapp.outbox import pauses, senders
 from webapp.outbox.models import Notification, Status
+from webapp.transports.accounts import DEFAULT
 from webapp.web.access import actor
 
 _WAIT_SECONDS = 5
@@ -21,9 +23,9 @@ def send(address: str) -> int:
     draft = trial.draft(fields.checked("to", fields.Address, address), actor().name)
     with records.changing(actor()) as change:
         change.send(draft)
-        gate.probe_soon(change.now)
+        pauses.probe_soon(change.now)
     mail = db.session.scalars(select(Notification).where(Notification.dedup_key == draft.key)).one()
-    can_leave = status.live_workers(clock.now()) and not gate.missing(settings.site())
+    can_leave = status.live_workers(clock.now()) and Routing(settings.site(), clock.now()).mail_for(DEFAULT) is not None
     deadline = time.monotonic() + (_WAIT_SECONDS if can_leave else 0)
     while mail.status in _UNDER_WAY and not mail.attempts and time.monotonic() < deadline:
         time.sleep(0.02)
@@ -42,6 +44,6 @@ def outcome(id: int | None) -> tuple[str, str] | None:
         again = " and will be tried again" if mail.is_pending else ""
         return "bad", f"{which} was not sent{again}: {reply or mail.reason}"
     now = clock.now()
-    causes = [hold.message for hold in gate.holds(settings.site(), now) if hold != gate.NO_URL]
+    causes = [hold.message for hold in Routing(settings.site(), now).holds_on(senders.SITE) if hold != NO_URL]
     causes += [missing.detail] if (missing := status.missing_worker(now)) else []
     return "warn", f"{which} has not left yet. {' '.join(causes) or 'Reload this page to see what became of it.'}"

@@ -4,10 +4,8 @@ from flask import Blueprint, flash, redirect, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import EmailField
 
-from webapp import audit
-from webapp.db import db
 from webapp.jobs.status import task_status
-from webapp.outbox import gate
+from webapp.outbox import pauses
 from webapp.web.access import actor, needs, signed_in_user
 from webapp.web.forms import Form
 from webapp.web.intake import id_arg
@@ -41,14 +39,15 @@ def test_mail() -> ResponseReturnValue:
 @blueprint.post("/resume")
 @needs("settings")
 def resume() -> ResponseReturnValue:
-    if paused := gate.pause_state():
-        gate.resume(by_hand=True)
-        audit.record(actor().name, "sending resumed", f"It was paused ({paused.cause}): {paused.detail}")
-        db.session.commit()
+    pauses.resume_by_hand(actor().name)
     flash("Sending is no longer paused.", "success")
     return redirect(url_for(".index"))
 
 
 def _page(test_form: TestMailForm) -> ResponseReturnValue:
-    shown = {"status": task_status(), "paused": gate.pause_state(), "tested": trial.outcome(id_arg("test"))}
+    shown = {
+        "status": task_status(),
+        "paused": next(iter(pauses.current().values()), None),
+        "tested": trial.outcome(id_arg("test")),
+    }
     return settings_page(SECTIONS, "settings/index.html", test_form=test_form, action=url_for(".index"), **shown)

@@ -7,9 +7,9 @@ from wtforms import IntegerField
 
 from webapp.jobs import schedule
 from webapp.jobs.models import COUNTERS, TASK_NAME, Run
-from webapp.jobs.run_now import run_now
 from webapp.jobs.runs import Part
 from webapp.jobs.status import task_status
+from webapp.jobs.tick import run_now
 from webapp.web.access import actor, needs
 from webapp.web.forms import Form
 from webapp.web.paging import paginate

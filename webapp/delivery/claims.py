@@ -1,0 +1,159 @@
+"""Choosing due notifications for a run, and claiming them so that no other worker has them."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, and_, func, select, text, update
+
+from webapp.db import AnyRow, db
+from webapp.db.bulk import among
+from webapp.delivery.routing import Routing
+from webapp.mail.mime.message import wire_address
+from webapp.outbox import due, message_ids, senders, states
+from webapp.outbox.kinds import KINDS, ROW_COLUMNS, NotificationRow
+from webapp.outbox.models import Notification, Priority
+from webapp.outbox.senders import SenderRow
+from webapp.settings import Settings
+
+MOST_HEAVY = 10  # Mails that may carry a large file, in one claim.
+_N = Notification.__table__.c
+_KEEP_TO_INDEX_ORDER = text("SET LOCAL enable_bitmapscan = off")
+_IN_TURN = (_N.priority, _N.next_attempt_at, _N.id)
+# A probe prefers mail that has not failed, then takes turns, so one that is always refused cannot hold the rest.
+_FOR_PROBE = (_N.requested_by.is_(None), _N.cause.is_not(None), _N.next_attempt_at, _N.id)
+
+
+@dataclass
+class Cap:
+    """How much of one retry policy's mail a batch may take."""
+
+    kinds: frozenset[str]
+    priorities: frozenset[int]
+    size: int
+    used: int = 0
+
+
+def caps_of(settings: Settings) -> list[Cap]:
+    kinds = defaultdict(set)
+    for kind in KINDS.values():
+        kinds[kind.policy].add(kind.name)
+    rules = [(policy(settings), names) for policy, names in kinds.items()]
+    return [
+        Cap(frozenset(names), frozenset(Priority if rule.batch_limits_first_attempts else [Priority.RETRY]), rule.batch)
+        for rule, names in rules
+    ]
+
+
+class Batch:
+    """The mail of one run, counted as its results are committed. BCC copies are waited for but not counted."""
+
+    def __init__(self, started_by: str | None) -> None:
+        self.started_by = started_by
+        self.counts: Counter[str] = Counter()
+        self.taken = self._unfinished = 0
+        self.began = self.ended = time.monotonic()
+        self.finished = asyncio.Event()
+        self.finished.set()
+
+    def add(self, mail: NotificationRow) -> None:
+        self.taken += not mail.copy_of_id
+        self._unfinished += 1
+        self.finished.clear()
+
+    def count(self, mail: NotificationRow, outcome: str | None) -> None:
+        if outcome and not mail.copy_of_id:
+            self.counts[outcome] += 1
+        self._unfinished -= 1
+        if not self._unfinished:
+            self.ended = time.monotonic()
+            self.finished.set()
+
+
+@dataclass
+class Selection:
+    """Which due mail to take: that of these priorities, then that with these ids."""
+
+    priorities: Sequence[Priority]
+    ids: Sequence[int] = ()
+    only_copies: bool = False
+    caps: Sequence[Cap] = ()
+    most_batches: int = 1  # One claim may fill several, since it costs about the same as for one.
+    started_by: str | None = None
+    batches: list[Batch] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.batches = [Batch(self.started_by)]
+
+    @property
+    def full_caps(self) -> list[Cap]:
+        return [cap for cap in self.caps if cap.used >= cap.size]
+
+    def assign(self, rows: Sequence[AnyRow]) -> dict[int, Batch]:
+        """The batch of each candidate that fits one, by id."""
+        assigned, heavy = {}, 0
+        for row_id, kind, priority, copy_of_id, _ in rows:
+            if (heavy := heavy + (kind in KINDS and KINDS[kind].heavy)) > MOST_HEAVY:
+                break
+            cap = None if copy_of_id else self._cap_on(kind, priority)
+            if cap and cap.used >= cap.size:
+                continue
+            assigned[row_id] = self.batches[-1]
+            if cap:
+                cap.used += 1
+            if cap and cap.used == cap.size and len(self.batches) < self.most_batches:
+                self.batches.append(Batch(self.started_by))
+                for each in self.caps:
+                    each.used = 0
+        return assigned
+
+    def _cap_on(self, kind: str, priority: int) -> Cap | None:
+        for cap in self.caps:
+            if kind in cap.kinds and priority in cap.priorities:
+                return cap
+        return None
+
+
+def candidates(
+    selection: Selection, which: ColumnElement[bool], most: int, routing: Routing, *, probe: bool
+) -> list[AnyRow]:
+    """Lock up to `most` due rows, passing over those that another worker has locked."""
+    site, now, priorities = routing.site, routing.now, selection.priorities
+    if db.engine.name == "postgresql":
+        # Its statistics never know of a backlog that has just arrived, so it would read and sort all of it each time.
+        db.session.execute(_KEEP_TO_INDEX_ORDER)
+    full = [~and_(_N.kind.in_(cap.kinds), _N.priority.in_(cap.priorities)) for cap in selection.full_caps]
+    query = select(_N.id, _N.kind, _N.priority, _N.copy_of_id, senders.id_of_notification().label("sender_id"))
+    query = query.where(which, *full, *([_N.copy_of_id.is_not(None)] if selection.only_copies else []))
+    query = query.with_for_update(skip_locked=True)
+    if probe:
+        wanted = _N.priority.in_([int(priority) for priority in priorities]) | among(_N.id, selection.ids)
+        return list(db.session.execute(query.where(due.is_due(site, now), wanted).order_by(*_FOR_PROBE).limit(most)))
+    in_turn = query.where(due.is_due(site, now, priorities)).order_by(*_IN_TURN)
+    rows = list(db.session.connection().execute(in_turn.limit(most)).all())
+    if selection.ids and len(rows) < most:
+        others = [priority for priority in Priority if priority not in priorities]
+        named = query.where(among(_N.id, selection.ids), due.is_due(site, now, others)).order_by(_N.id)
+        rows += db.session.execute(named.limit(most - len(rows)))
+    return rows
+
+
+def claim(sender_of: Mapping[int, SenderRow], account: str, now: datetime) -> list[NotificationRow]:
+    """Make the candidates with these ids ours. Each keeps its Message-ID for all its attempts."""
+    values, by_address = states.claimed(secrets.randbits(63), account, now), defaultdict(list)
+    for row_id, sender in sender_of.items():
+        by_address[sender.email].append(row_id)
+    claimed: dict[int, NotificationRow] = {}
+    for address, ids in by_address.items():
+        message_id = func.coalesce(_N.message_id, message_ids.new(wire_address(address).rpartition("@")[2]))
+        # SQLite locks no row on reading it, so being due is asked again.
+        statement = update(_N.id.table).where(among(_N.id, ids), _N.next_attempt_at <= now)
+        rows = db.session.connection().execute(
+            statement.values(**values, message_id=message_id).returning(*ROW_COLUMNS)
+        )
+        claimed |= {row[0]: NotificationRow._make(row) for row in rows.all()}
+    return [claimed[row_id] for row_id in sender_of if row_id in claimed]

@@ -1,0 +1,222 @@
+"""The one loop that sends: it claims due mail, checks and builds it, and passes it to its account's pool.
+
+All of sending is tasks in one asyncio event loop, which has a thread of its own. Workers, `postbook tick` and Run now
+call it from theirs.
+"""
+
+import asyncio
+import math
+import sys
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from time import monotonic
+from typing import Any, Self, TypeVar
+
+from flask import current_app
+
+from webapp import clock, config, settings
+from webapp.db import db
+from webapp.delivery import claims, leases, messages, recorder
+from webapp.delivery.claims import Selection
+from webapp.delivery.database import DatabaseThread
+from webapp.delivery.messages import OutgoingMessage
+from webapp.delivery.pool import Capacity, Pool
+from webapp.delivery.routing import Routing
+from webapp.outbox import due, pauses
+from webapp.outbox.models import Priority
+from webapp.transports.accounts import Account
+
+T = TypeVar("T")
+_PATIENCE_SECONDS = 20.0  # For a free connection, before the mail is left for later.
+_SHUTDOWN_SECONDS = 18.0  # A dyno is killed 30 seconds after SIGTERM.
+_REST_SECONDS = 0.25  # While one account is busy, the others are looked at again after this.
+
+
+@dataclass
+class _Claim:
+    more: bool = False  # The account has more of the selection's mail.
+    messages: Sequence[OutgoingMessage] = ()
+    leases: list[str] = field(default_factory=list)
+    probes_connection: bool = False
+
+
+class Dispatcher:
+    """One for each process that sends. Leaving its `with` block closes it."""
+
+    def __init__(self) -> None:
+        app = current_app.app_context().app  # The application itself, which other threads can use.
+        # A connection whose reply has come must not wait the default 5 ms for a thread that is building mail.
+        sys.setswitchinterval(0.001)
+        self.stopping = threading.Event()
+        self.workers = 1  # How many are alive and share the connections, this one included.
+        self._recorder = recorder.Recorder(app)
+        self._claims, self._checks = DatabaseThread(app, "claims"), DatabaseThread(app, "checks")
+        self._has_room, self._turn, self._closing = asyncio.Event(), asyncio.Lock(), asyncio.Event()
+        accounts = config.current().mail_accounts.values()
+        self._pools = [Pool(account, self._recorder, self._checks, self._has_room) for account in accounts]
+        self._writes: set[asyncio.Task[object]] = set()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._run_loop, name="dispatcher", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def send(self, selection: Selection, seconds: float = math.inf) -> bool:
+        """Returns once the mail is with the pools, so that they never run dry. True if the time ran out first."""
+        db.session.rollback()
+        return bool(self._result(self._submit(self._dispatch(selection, seconds))))
+
+    def when_recorded(self, selection: Selection, write: Callable[[], T]) -> Future[T | None]:
+        """Make this write once the outcomes of all the selection's mail are committed."""
+        return self._submit(self._write_after(selection, write))
+
+    def wait(self, written: Future[T]) -> T | None:
+        """If the process is told to stop meanwhile, this closes the dispatcher, which settles the mail."""
+        while not (wait([written], 0.2).done or self.stopping.is_set()):
+            pass
+        if self.stopping.is_set():
+            self.close()
+        return self._result(written)
+
+    def send_and_wait(self, selection: Selection) -> None:
+        self.send(selection)
+        self.wait(self.when_recorded(selection, lambda: None))
+
+    def close(self) -> None:
+        """Finish what is on the wire, release the rest, and record it all."""
+        self.stopping.set()
+        with suppress(RuntimeError):  # It is closed already.
+            self._loop.call_soon_threadsafe(self._closing.set)
+        self._thread.join(_SHUTDOWN_SECONDS + 6)
+
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        try:
+            return asyncio.run_coroutine_threadsafe(work, self._loop)
+        except RuntimeError:  # The loop is closed, so `_result` will not wait.
+            work.close()
+            return Future()
+
+    def _result(self, future: Future[T]) -> T | None:
+        """None if the loop ended first."""
+        while not wait([future], 0.2).done and self._thread.is_alive():
+            pass
+        return future.result() if future.done() and not future.cancelled() else None
+
+    async def _dispatch(self, selection: Selection, seconds: float) -> bool:
+        deadline, patience = monotonic() + seconds, monotonic() + _PATIENCE_SECONDS
+        # For each account that had no more mail, when to look again if another is still busy by then.
+        resting: dict[Pool, float] = {}
+        while len(resting) < len(self._pools) and not self.stopping.is_set():
+            if monotonic() >= min(deadline, patience):
+                return monotonic() >= deadline
+            self._has_room.clear()
+            for pool in self._pools:
+                if (began := monotonic()) >= resting.get(pool, 0) and (claim := await self._fill(pool, selection)):
+                    # An account's look passes over the other accounts' backlog, so a slow one is made seldom.
+                    resting[pool] = monotonic() + max(_REST_SECONDS, 10 * (monotonic() - began))
+                    if claim.more:
+                        del resting[pool]
+                    if claim.messages:
+                        patience = monotonic() + _PATIENCE_SECONDS
+                        self._has_room.set()
+                if pool.is_undecided:
+                    patience = monotonic() + _PATIENCE_SECONDS
+            if len(resting) < len(self._pools):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._has_room.wait(), 0.05)
+        return False
+
+    async def _fill(self, pool: Pool, selection: Selection) -> _Claim | None:
+        """None if the pool has no room."""
+        async with self._turn:
+            if self.stopping.is_set() or not (room := pool.room()):
+                return None
+            with pool.claiming(self.workers) as capacity:
+                claim = await self._claims.run(partial(_claim, selection, pool.account, room, capacity))
+            for message in claim.messages:
+                message.batch.add(message.mail)
+                if message.outcome:
+                    message.batch.count(message.mail, recorder.counted_as(message))
+            pool.add([message for message in claim.messages if not message.outcome], claim.leases)
+            if claim.probes_connection:
+                pool.probe_connection()
+            return claim
+
+    async def _write_after(self, selection: Selection, write: Callable[[], T]) -> T | None:
+        if task := asyncio.current_task():
+            self._writes.add(task)
+            task.add_done_callback(self._writes.discard)
+        for batch in selection.batches:
+            await batch.finished.wait()
+        return await self._recorder.database.write(write)
+
+    def _run_loop(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._run_until_closed())
+        for each in (self._claims, self._checks, self._recorder):
+            each.close()
+
+    async def _run_until_closed(self) -> None:
+        """When this returns, the runner cancels every task that is left."""
+        steady = (self._recorder.write_marks(), self._recorder.write_records(), self._renew_leases())
+        self._steady = [asyncio.create_task(work) for work in steady]
+        await self._closing.wait()
+        for pool in self._pools:
+            pool.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SHUTDOWN_SECONDS), self._turn:
+                # Running out of time cancels the connections, and their pools settle what they held.
+                await asyncio.gather(*(task for pool in self._pools for task in pool.tasks))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(4):
+                await asyncio.gather(self._recorder.flush(), *self._writes)
+
+    async def _renew_leases(self) -> None:
+        while True:
+            await asyncio.sleep(leases.RENEW_SECONDS)
+            if held := [lease for pool in self._pools for lease in pool.leases]:
+                await self._recorder.database.write(partial(leases.renew, held))
+
+
+def _claim(selection: Selection, account: Account, room: int, capacity: Capacity) -> _Claim:
+    """Claim, check, build and store in one transaction, so that a failure part of the way leaves nothing claimed."""
+    routing = Routing(site := settings.site(), now := clock.now())
+    its_mail, paused = routing.mail_for(account.name), routing.pauses.get(account.name)
+    if its_mail is None or (paused and paused.probe_at > now):
+        return _Claim()
+    if routing.limits_set(account.name):
+        pauses.lock(account.name)
+    most = min([1 if paused else room, *(limit.left for limit in routing.limits(account.name))])
+    if most <= 0:
+        return _Claim()
+    if not (rows := claims.candidates(selection, its_mail, most, routing, probe=bool(paused))):
+        sendable = tuple(Priority) if site.settings.profile == "automatic" else due.AT_ONCE
+        probes = bool(paused and not routing.has_due(account.name, sendable) and pauses.take_probe(paused, now))
+        db.session.commit()
+        return _Claim(more=probes, probes_connection=probes)
+    new_leases = leases.acquire(account, min(capacity.allowed, capacity.in_hand + len(rows)) - capacity.open, now)
+    if not (capacity.open or new_leases):
+        return _Claim(more=True)
+    batches = selection.assign(rows)
+    # A sender made since `routing` was read is not in it, so its mail is left for the next claim.
+    sender_of = {row.id: sender for row in rows if row.id in batches and (sender := routing.senders.get(row.sender_id))}
+    claimed = [
+        OutgoingMessage("", "", b"", mail, site, account.name, batches[mail.id])
+        for mail in claims.claim(sender_of, account.name, now)
+    ]
+    messages.build([(message, sender_of[message.mail.id]) for message in claimed], site, now)
+    recorder.record([message for message in claimed if message.outcome], now)
+    if paused and claimed and not claimed[0].outcome:
+        if not pauses.take_probe(paused, now):
+            return _Claim()
+        claimed[0].is_probe = True
+    db.session.commit()
+    return _Claim(len(rows) == most or len(claimed) < len(rows), claimed, new_leases)

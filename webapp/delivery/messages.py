@@ -1,0 +1,79 @@
+"""A claimed notification as a message: checked against current data, built, and stored before it leaves."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from zstandard import ZstdCompressor
+
+from webapp.db.bulk import insert_many, update_many
+from webapp.delivery.claims import Batch
+from webapp.mail.mime.message import wire_address
+from webapp.outbox import bcc
+from webapp.outbox.checks import check, not_built
+from webapp.outbox.compose import compose
+from webapp.outbox.kinds import Content, NotificationRow, Stop
+from webapp.outbox.models import Notification, StoredMessage
+from webapp.outbox.senders import SenderRow
+from webapp.outbox.templates import Templates
+from webapp.settings import Site
+from webapp.transports.base import Message, Result
+
+BYTES_IN_A_WRITE = 2**21  # Writing makes several copies of them in memory.
+
+
+@dataclass(eq=False, slots=True)
+class OutgoingMessage(Message):
+    mail: NotificationRow
+    site: Site
+    account: str
+    batch: Batch
+    address: str = ""
+    template: str | None = None
+    is_probe: bool = False
+    checked_at: float = field(default_factory=time.monotonic)
+    mark: asyncio.Future[bool] | None = None  # Set once its mark is asked for. True if that was committed.
+    permitted: bool | None = None  # The answer, once its connection has asked to hand it over.
+
+    # How it ended: with an attempt's result, stopped by its check, or (None) released unsent.
+    outcome: Result | Stop | None = None
+    ended_at: datetime | None = None
+    pause: Result | None = None  # The fault for which its account is paused, in words that anyone may read.
+
+
+def build(claimed: Sequence[tuple[OutgoingMessage, SenderRow]], site: Site, now: datetime) -> None:
+    """Give each message its bytes, or else the outcome that keeps it from going. Joins the caller's transaction."""
+    findings, templates = check([message.mail for message, _ in claimed], site), Templates(site)
+    compressor, renamed, unstored, size = ZstdCompressor(level=1, write_checksum=True), [], [], 0
+    for message, sender in claimed:
+        mail = message.mail
+        if not isinstance(content := findings[mail.id], Content):
+            message.outcome = content
+            continue
+        try:
+            built = bcc.compose_copy(mail) if mail.copy_of_id else compose(mail, content, sender, site, templates, now)
+            message.sender, message.recipient = wire_address(sender.email), wire_address(content.to_address or "")
+        except Exception as error:
+            message.outcome = not_built(mail, error)
+            continue
+        message.address, message.data, message.template = content.to_address or "", built.wire, built.template
+        if (content.to_name, content.to_address, built.subject) != (mail.to_name, mail.to_address, mail.subject):
+            renamed.append(_as_built(mail, content, built.subject))
+        stored = {"compressed": compressor.compress(built.stored), "blanked": built.stored != built.wire}
+        unstored.append({"notification_id": mail.id, "claim": mail.claim, "template": built.template, **stored})
+        if (size := size + len(built.stored)) > BYTES_IN_A_WRITE:
+            insert_many(StoredMessage, unstored, blob="compressed")
+            unstored, size = [], 0
+    insert_many(StoredMessage, unstored, blob="compressed")
+    update_many(Notification, renamed)
+
+
+def _as_built(mail: NotificationRow, content: Content, subject: str) -> dict[str, Any]:
+    attempted = mail.attempts_used or mail.cause  # A refusal that pauses the account uses no attempt, but has a cause.
+    known = [*(mail.earlier_addresses or "").split(), *([mail.to_address] if attempted and mail.to_address else [])]
+    earlier = " ".join(one for one in dict.fromkeys(known) if one != content.to_address) or None
+    shown = {"to_name": content.to_name, "to_address": content.to_address, "subject": subject}
+    return {"id": mail.id, "earlier_addresses": earlier, **shown}

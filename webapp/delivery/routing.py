@@ -1,0 +1,159 @@
+"""Which account may take which mail now, and how much. Whatever is held back here has a reason that pages show."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, and_, func, or_, select, true
+
+from webapp.db import db
+from webapp.outbox import due, pauses, senders
+from webapp.outbox.models import Attempt, Notification, Priority, Status
+from webapp.outbox.senders import SenderRow
+from webapp.settings import Site
+from webapp.transports.accounts import DEFAULT, variable_of
+from webapp.words import plural
+
+_N = Notification.__table__.c
+_HELD_FOR = timedelta(minutes=2)  # What a dead worker held must not use up the limit until it is recovered.
+
+
+class Hold(NamedTuple):
+    """One reason why due mail waits."""
+
+    code: str
+    message: str
+    account: str | None = None
+
+    @property
+    def mended_at(self) -> str:
+        """The section of Settings."""
+        if self.code in ("no_server", "paused") or self.account not in (None, DEFAULT):
+            return "server"
+        return "site" if self == NO_URL else "sending"
+
+
+MAILER_OFF = Hold("mailer_off", "The mailer is switched off in Settings, so mail waits.")
+NO_SENDER = Hold("no_sender", "There is no sender address, so mail waits. Set one in Settings.")
+NO_URL = Hold("no_url", "The site's address is unknown, so mail that needs a link waits. Set it in Settings.")
+
+
+class Limit(NamedTuple):
+    period: str
+    most: int
+    left: int
+    frees_at: datetime  # When the oldest attempt that it counts no longer does.
+
+
+class Routing:
+    """The senders and the pauses, as they are at one moment."""
+
+    def __init__(self, site: Site, now: datetime) -> None:
+        self.site, self.now, self.accounts = site, now, site.config.mail_accounts
+        self.senders, self.pauses = senders.load(site), pauses.current()
+
+    def mail_for(self, account: str) -> ColumnElement[bool] | None:
+        """As SQL, the mail that may go by this account once it is not paused. None if no mail may."""
+        if not self.site.settings.mailer_on or pauses.EVERYTHING in self.pauses or account not in self.accounts:
+            return None
+        ready = {key: sender for key, sender in self.senders.items() if sender.email}
+        own = [key for key, sender in ready.items() if sender.account == account]
+        if len(own) == len(self.senders):
+            return true()
+        diverted = [key for key, sender in ready.items() if self.fallback_of(sender) == account]
+        its_sender = senders.id_of_notification()
+        # A mail that may have arrived stays with its account: only that provider could know it for a repeat.
+        parts = [its_sender.in_(own)] * bool(own) + [and_(_N.unconfirmed == 0, its_sender.in_(diverted))] * bool(
+            diverted
+        )
+        return or_(*parts) if parts else None
+
+    def fallback_of(self, sender: SenderRow) -> str | None:
+        """The account that takes this sender's mail now in place of its own, if one does."""
+        fallback = sender.fallback_account
+        usable = fallback in self.accounts and fallback not in self.pauses
+        return fallback if usable and sender.account in self.pauses and sender.account in self.accounts else None
+
+    def limits_set(self, account: str) -> list[tuple[str, int, timedelta]]:
+        """The limits in Settings are the default account's. If its URL has one too, the lower holds."""
+        sources = [self.accounts[account], *([self.site.settings] if account == DEFAULT else [])]
+        spans = {"minute": timedelta(minutes=1), "day": timedelta(days=1)}
+        given = {period: [most for one in sources if (most := getattr(one, f"limit_per_{period}"))] for period in spans}
+        return [(period, min(given[period]), span) for period, span in spans.items() if given[period]]
+
+    def limits(self, account: str) -> list[Limit]:
+        """What is left is exact only while the account's row is locked."""
+        found = []
+        for period, most, span in self.limits_set(account):
+            start = self.now - span
+            held = select(func.count()).where(_N.status == Status.PROCESSING, _N.account == account)
+            made = select(func.count(), func.min(Attempt.at)).where(Attempt.at > start, Attempt.account == account)
+            # One statement, so that no mail is missed on its way from held to attempted.
+            both = made.add_columns(held.where(_N.claimed_at > start - _HELD_FOR).scalar_subquery())
+            attempts, oldest, holding = db.session.execute(both).one()
+            found.append(Limit(period, most, most - attempts - holding, (oldest or self.now) + span))
+        return found
+
+    def next_send(self, priorities: Sequence[Priority]) -> datetime | None:
+        """When mail of these priorities can next leave. None if there is none, or a person must act first."""
+        query = select(*due.first_time(priorities), *due.first_time(priorities, _N.next_attempt_at > self.now))
+        times = [at for at in db.session.execute(query).one() if at]
+        found = [at for at in times if at > self.now]
+        for account in self.accounts if len(found) < len(times) else ():
+            if self.has_due(account, priorities):
+                probe = [self.pauses[account].probe_at] if account in self.pauses else []
+                found.append(max([self.now, *probe, *(one.frees_at for one in self.limits(account) if one.left <= 0)]))
+        return min(found, default=None)
+
+    def next_probe(self) -> datetime | None:
+        probed = (account for account in self.pauses if self.mail_for(account) is not None)
+        return min((self.pauses[account].probe_at for account in probed), default=None)
+
+    def has_due(self, account: str, priorities: Sequence[Priority] = tuple(Priority)) -> bool:
+        if (its_mail := self.mail_for(account)) is None:
+            return False
+        query = select(_N.id).where(due.is_due(self.site, self.now, priorities), its_mail)
+        return db.session.scalar(query.order_by(_N.priority, _N.next_attempt_at).limit(1)) is not None
+
+    def holds(self) -> list[Hold]:
+        """Every reason why any mail waits now."""
+        used = dict.fromkeys([*(sender.account for sender in self.senders.values()), *self.accounts])
+        return self._holds(self.senders[senders.SITE], list(used))
+
+    def holds_on(self, sender_id: int, *, may_fall_back: bool = True) -> list[Hold]:
+        """The reasons that apply to one sender's mail."""
+        sender = self.senders[sender_id]
+        return self._holds(sender, [(may_fall_back and self.fallback_of(sender)) or sender.account])
+
+    def _holds(self, sender: SenderRow, accounts: list[str]) -> list[Hold]:
+        found = [_not_configured(account) for account in accounts if account not in self.accounts]
+        needs = {MAILER_OFF: self.site.settings.mailer_on, NO_SENDER: sender.email, NO_URL: self.site.url}
+        found += [hold for hold, met in needs.items() if not met]
+        if paused := self.pauses.get(pauses.EVERYTHING):
+            why = f"({paused.cause}): {paused.detail.rstrip('.')}"
+            found.append(Hold("paused", f"Sending is paused {why}. Resume it in Settings."))
+        return found + [hold for account in accounts if account in self.accounts for hold in self._holds_of(account)]
+
+    def _holds_of(self, account: str) -> list[Hold]:
+        found, which = [], "" if list(self.accounts) == [DEFAULT] else f" by the account {account}"
+        if paused := self.pauses.get(account):
+            others = {self.fallback_of(sender) for sender in self.senders.values() if sender.account == account}
+            message = f"Sending{which} is paused ({paused.cause}): {paused.detail.rstrip('.')}."
+            message += " It resumes by itself once the server accepts mail."
+            if fallbacks := " and ".join(sorted(filter(None, others))):
+                message += f" Meanwhile {'some of ' if None in others else ''}its mail goes by {fallbacks}."
+            found.append(Hold("paused", message, account))
+        for limit in self.limits(account):
+            if limit.left <= 0:
+                message = (
+                    f"The limit of {plural(limit.most, 'mail')} a {limit.period}{which} is reached, so mail waits."
+                )
+                found.append(Hold(f"{limit.period}_limit", message, account))
+        return found
+
+
+def _not_configured(account: str) -> Hold:
+    what = (
+        "No mail server is configured, so mail" if account == DEFAULT else f"There is no account {account}, so its mail"
+    )
+    return Hold("no_server", f"{what} waits. Set {variable_of(account)} and restart.", account)

@@ -1,0 +1,87 @@
+"""Starting the work that has fallen due, and scheduling the next wake-up.
+
+Whatever writes work for a later time has rq-scheduler wake a worker then (`schedule.wake_at`). `fingerprint` is the
+safety net for when that did not happen: Redis was emptied, or a command beside `serve` could not reach its queue.
+"""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import func, select
+
+from webapp import clock, settings
+from webapp.db import db
+from webapp.delivery import recovery
+from webapp.delivery.routing import Routing
+from webapp.jobs import background, queues, run_log, runs, schedule, status
+from webapp.jobs.models import Task
+from webapp.outbox import due
+from webapp.outbox.models import Notification, Priority
+from webapp.outbox.pauses import AccountState
+from webapp.settings import Site
+from webapp.settings.store import SettingsRow
+
+_CAPPED = timedelta(seconds=30)  # While the batch is a cap, due mail may have to stay due, so runs are woken seldom.
+_AFTER_ERROR = timedelta(seconds=10)  # A run that keeps raising must not fill the log.
+_SUMMARIES: list[Any] = [
+    func.max(Notification.id),
+    func.max(SettingsRow.document),
+    func.max(Task.interval_minutes),
+    func.count(AccountState.paused_at),
+    func.min(AccountState.probe_at),
+]
+_TIMES: list[Any] = [*due.first_time(tuple(Priority)), background.FIRST_TIME, *recovery.OLDEST_CLAIMS]
+_STATE = select(*_TIMES, *(select(summary).scalar_subquery() for summary in _SUMMARIES))
+
+
+class Wakeups:
+    """One for each worker."""
+
+    def __init__(self) -> None:
+        self._woke_run_at: datetime | None = None
+
+    def start_due(self) -> None:
+        """Raises RedisError."""
+        schedule.sync()
+        now = clock.now()
+        send_at, run_at = self.next_times(now)
+        # Every worker gets a job of sending, so that all of them join in.
+        for at, name, function, arguments, shared in (
+            (send_at, queues.BULK, queues.SEND, [()], True),
+            (run_at, queues.RUNS, queues.RUN, [runs.WOKEN], True),
+            (db.session.scalar(select(background.FIRST_TIME)), queues.BACKGROUND, queues.DO_BACKGROUND, (), False),
+        ):
+            if at and at > now:
+                schedule.wake_at(at)
+            elif at and not queues.queue(name).count:
+                queues.enqueue(name, function, *[arguments] * max(1, shared and status.live_workers(now)))
+
+    def next_times(self, now: datetime) -> tuple[datetime | None, datetime | None]:
+        """When there is next something to send at once, and when something for a run."""
+        routing = Routing(site := settings.site(), now)
+        send_at = _earliest(routing.next_send(due.AT_ONCE), routing.next_probe())
+        if site.settings.profile != "automatic":
+            return send_at, None
+        run_at = _earliest(routing.next_send(due.TIMED), recovery.next_at(site))
+        return send_at, self._spaced(site, now) if run_at and run_at <= now else run_at
+
+    def _spaced(self, site: Site, now: datetime) -> datetime:
+        """Now, unless a run was woken too recently."""
+        if (last := run_log.latest()) and last.error and now < last.started_at + _AFTER_ERROR:
+            return last.started_at + _AFTER_ERROR
+        if self._woke_run_at and not site.settings.continue_full_batches and now < self._woke_run_at + _CAPPED:
+            return self._woke_run_at + _CAPPED
+        self._woke_run_at = now
+        return now
+
+
+def fingerprint(now: datetime) -> str:
+    """In one statement, what a wake-up depends on. Whenever this changes, one is needed."""
+    state = db.session.execute(_STATE).one()
+    passed = [isinstance(value, datetime) and value <= now for value in state]
+    # It also changes by itself, in case a job was lost with its worker: soon while something is due, else seldom.
+    return repr((*state, passed, int(now.timestamp()) // (10 if any(passed) else 60)))
+
+
+def _earliest(*times: datetime | None) -> datetime | None:
+    return min(filter(None, times), default=None)

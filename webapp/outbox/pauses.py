@@ -1,0 +1,87 @@
+"""Pausing a mail account after a fault of its own, and pausing all of them after a restore."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Mapped, mapped_column
+
+from webapp import audit, clock
+from webapp.db import AnyRow, Base, db
+from webapp.db.bulk import upsert
+from webapp.outbox import due
+from webapp.transports.base import Cause, Result
+
+EVERYTHING = "*"  # In place of an account's name. Only a person ends this pause.
+_PROBE_SECONDS = (15, 30, 60, 120, 300)
+_NOT_PAUSED = {"paused_at": None, "probe_at": None, "cause": None, "detail": None, "probes": 0}
+
+
+class AccountState(Base):
+    """What all workers must agree on about one account. The row is made when it is first needed."""
+
+    __tablename__ = "account_states"
+
+    account: Mapped[str] = mapped_column(primary_key=True)
+    paused_at: Mapped[datetime | None]
+    cause: Mapped[str | None]
+    detail: Mapped[str | None]
+    probe_at: Mapped[datetime | None]
+    probes: Mapped[int] = mapped_column(default=0)
+
+
+_A = AccountState
+_READ = select(_A.__table__).where(_A.paused_at.is_not(None)).order_by(_A.account)
+
+
+def current() -> dict[str, AnyRow]:
+    """Each pause by its account."""
+    return {row.account: row for row in db.session.connection().execute(_READ)}
+
+
+def lock(account: str) -> None:
+    """Hold the account's row until the transaction ends."""
+    _write(account, account=account)
+
+
+def pause(account: str, fault: Result, now: datetime) -> None:
+    _write(account, cause=fault.cause or Cause.UNREACHABLE, detail=fault.detail)
+    begun = {"paused_at": now, "probe_at": now + timedelta(seconds=_PROBE_SECONDS[0])}
+    db.session.execute(update(_A).where(_A.account == account, _A.paused_at.is_(None)).values(begun))
+    due.note(now)  # For its fallback, and to schedule the probe.
+
+
+def pause_everything(cause: str, detail: str, now: datetime) -> None:
+    _write(EVERYTHING, paused_at=now, cause=cause, detail=detail)
+
+
+def resume(account: str) -> None:
+    db.session.execute(update(_A).where(_A.account == account).values(_NOT_PAUSED))
+    due.note(clock.now())
+
+
+def resume_by_hand(by: str, only: str | None = None) -> bool:
+    """End every pause, or only this account's, and commit. False if there was none."""
+    ended = [paused for account, paused in current().items() if only in (None, account)]
+    for paused in ended:
+        resume(paused.account)
+        what = "It" if paused.account == EVERYTHING else f"The account {paused.account}"
+        audit.record(by, "sending resumed", f"{what} was paused ({paused.cause}): {paused.detail}")
+    db.session.commit()
+    return bool(ended)
+
+
+def probe_soon(now: datetime) -> None:
+    """A person has asked for mail to go, and may just have mended the fault."""
+    db.session.execute(update(_A).where(_A.probe_at > now).values(probe_at=now))
+
+
+def take_probe(paused: AnyRow, now: datetime) -> bool:
+    """Become the one worker that probes this time."""
+    wait = timedelta(seconds=_PROBE_SECONDS[min(paused.probes + 1, len(_PROBE_SECONDS) - 1)])
+    due = update(_A).where(_A.account == paused.account, _A.probe_at <= now).returning(_A.account)
+    return db.session.execute(due.values(probe_at=now + wait, probes=_A.probes + 1)).first() is not None
+
+
+def _write(account: str, /, **values: object) -> None:
+    insert = upsert(_A).values({"account": account, **values})
+    db.session.execute(insert.on_conflict_do_update(index_elements=["account"], set_=values))

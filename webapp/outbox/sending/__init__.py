@@ -1,1 +1,0 @@
-"""From a due row to the mail server and back. `courier` is the way in."""
