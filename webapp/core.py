@@ -33,6 +33,7 @@ _DECLARING = (
     "records.notices",
     "records.people",
     "records.registrations",
+    "records.senders",
     "records.site",
     "records.users",
 )

@@ -15,6 +15,7 @@ GOOD = [
     *(person(), user(), event(), registration(), notice(), case(), {"type": "settings"}),
     *map(item, ("activity", "task", "message", "document")),
     edit("venue", "hall", name="Hall"),
+    edit("sender", "courses", email="courses@example.org"),
     edit("definition", "7d"),
     edit("event_message", "news", event="workshop", subject="News", text="Hello"),
 ]

@@ -23,7 +23,7 @@ ALL_OF = {
     ("GET", "/why/case"): ["history", "cases"],
 }
 ANY_OF = {
-    "settings": ["settings"],
+    **dict.fromkeys(["settings", "sender"], ("settings",)),
     "user": ["users"],
     **dict.fromkeys(["person", "notice"], ("events", "cases")),
     **dict.fromkeys(["venue", "event", "definition", "registration", "event_message"], ("events",)),

@@ -10,6 +10,7 @@ from webapp.errors import Forbidden, UserError
     ("record", "allowed"),
     [
         ({"type": "settings", "site_name": "Town"}, {"settings"}),
+        (edit("sender", "courses", email="courses@example.org"), {"settings"}),
         (user(), {"users"}),
         (person("ann"), {"events", "cases"}),
         (notice(), {"events", "cases"}),

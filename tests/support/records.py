@@ -15,6 +15,10 @@ def event(ref="workshop", **fields):
     return {"type": "event", "ref": ref, "title": "Spring workshop", "start": "2027-05-03T14:00", **fields}
 
 
+def sender(ref="courses", **fields):
+    return {"type": "sender", "ref": ref, "name": "Evening courses", "email": f"{ref}@school.example", **fields}
+
+
 def registration(person="zoe", event="workshop", **fields):
     return {"type": "registration", "event": event, "person": person, **fields}
 

@@ -52,6 +52,7 @@ class Case(Referenced):
     look_at: Mapped[datetime | None]  # When it may next need a reminder.
 
     client: Mapped[Person | None] = relationship(lazy="joined")
+    sender: Mapped[senders.Sender | None] = relationship()
     staff: Mapped[set[User]] = relationship(secondary=assignments, lazy="selectin")
 
 

@@ -67,6 +67,7 @@ class Event(Referenced):
     shared_revision: Mapped[int] = mapped_column(default=0, server_default="0")
 
     venue: Mapped[Venue | None] = relationship(lazy="joined")
+    sender: Mapped[senders.Sender | None] = relationship()
 
     def has_started(self, now: datetime) -> bool:
         return self.starts_at is not None and self.starts_at <= now

@@ -25,6 +25,10 @@ class Sender(Referenced):
     account: Mapped[str] = mapped_column(default=DEFAULT)
     fallback_account: Mapped[str | None]
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} <{self.email}>" if self.name else self.email
+
 
 class SenderRow(NamedTuple):
     name: str
@@ -48,9 +52,9 @@ def load(site: Site) -> dict[int, SenderRow]:
     return {SITE: own} | {row[0]: SenderRow(*row[1:]) for row in rows}
 
 
-def let_choose(topic_prefix: str, model: Any) -> None:
-    """Mail whose topic is this prefix and an id is from the sender in that row's `sender_id`."""
-    _CHOOSERS[topic_prefix] = model.__table__.c
+def let_choose(topic_prefix: str, model: Any, column: str = "sender_id") -> None:
+    """Mail whose topic is this prefix and an id is from the sender that this column of that row names."""
+    _CHOOSERS[topic_prefix] = model.__table__.c[column]
 
 
 @cache
@@ -61,6 +65,6 @@ def id_of_notification() -> ColumnElement[int]:
     topic = func.coalesce(mail.topic, copied.scalar_subquery())
     choices = []
     for prefix, chooser in _CHOOSERS.items():
-        its_row = chooser.id == cast(func.substr(topic, len(prefix) + 1), Integer)
-        choices.append((topic.startswith(prefix), select(chooser.sender_id).where(its_row).scalar_subquery()))
+        its_row = chooser.table.c.id == cast(func.substr(topic, len(prefix) + 1), Integer)
+        choices.append((topic.startswith(prefix), select(chooser).where(its_row).scalar_subquery()))
     return func.coalesce(case(*choices), SITE)

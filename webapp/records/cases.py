@@ -10,6 +10,8 @@ from webapp.accounts.models import User
 from webapp.cases import clients, reminders, rules, statuses
 from webapp.cases.models import Case
 from webapp.cases.trail import Happening
+from webapp.outbox import due
+from webapp.outbox.senders import Sender
 from webapp.people.models import Person
 from webapp.records import case_trail
 from webapp.records.base import Record
@@ -19,7 +21,7 @@ from webapp.words import sort_key
 _EVENTS = {
     rules.STATUS_CHANGED: ("status",),
     rules.UPDATED: ("title", "due", "staff"),
-    rules.EDITED: ("client", "contact_email"),
+    rules.EDITED: ("client", "contact_email", "sender"),
 }
 
 
@@ -36,7 +38,7 @@ def _day(value: object) -> date:
 class CaseRecord(Record):
     type_name = "case"
     needs = ("cases",)
-    refs = {"ref": Case, "client": Person, "staff": User}
+    refs = {"ref": Case, "client": Person, "staff": User, "sender": Sender}
 
     ref: fields.Ref
     title: fields.Title = ""
@@ -44,6 +46,7 @@ class CaseRecord(Record):
     due: Annotated[Annotated[date, BeforeValidator(_day)] | None, fields.OrNone] = None
     client: fields.OptionalRef = None
     contact_email: fields.OptionalAddress = None
+    sender: fields.OptionalRef = None
     staff: Annotated[list[fields.Ref], Field(max_length=100)] = Field(default_factory=list)
 
     def apply(self, change: Change) -> None:
@@ -62,6 +65,8 @@ class CaseRecord(Record):
             values["status"] = statuses.named(self.status, change.settings)
         if self.client:
             values["client"] = change.require(Person, self.client, "client")
+        if self.sender:
+            values["sender"] = change.require(Sender, self.sender, "sender")
         if "staff" in values:
             values["staff"] = {change.require(User, ref, "staff") for ref in self.staff}
         return values
@@ -84,6 +89,8 @@ def _update(case: Case, values: dict[str, Any], change: Change) -> None:
             case_trail.log(change, Happening(kind, case, detail=detail))
     if "staff" in earlier:
         case_trail.reassigned(change, case)
+    if "sender" in earlier:
+        due.note(change.now)  # Mail that the earlier sender's account held back may be able to go now.
 
 
 def _follow_status(case: Case, change: Change) -> None:
@@ -94,4 +101,4 @@ def _follow_status(case: Case, change: Change) -> None:
 def _shown(value: object) -> str | None:
     if isinstance(value, set):
         return ", ".join(sorted((user.label for user in value), key=sort_key))
-    return value.label if isinstance(value, Person) else None if value is None else str(value)
+    return value.label if isinstance(value, Person | Sender) else None if value is None else str(value)

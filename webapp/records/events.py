@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 from sqlalchemy import ColumnElement, select
 
-from webapp import fields
+from webapp import audit, fields
 from webapp.db import db
 from webapp.errors import UserError
 from webapp.events import revisions, times
-from webapp.events.models import Definition, Event, Venue
+from webapp.events.models import Definition, Event, Venue, event_key
 from webapp.events.revisions import Revision
+from webapp.outbox import due
+from webapp.outbox.senders import Sender
 from webapp.records.base import Record
 from webapp.records.change import Change
 
@@ -23,7 +25,7 @@ _LONGEST_OFFSET = {"days": 3650, "hours": 87_600, "minutes": 525_600}
 class EventRecord(Record):
     type_name = "event"
     needs = ("events",)
-    refs = {"ref": Event, "venue": Venue}
+    refs = {"ref": Event, "venue": Venue, "sender": Sender}
 
     ref: fields.Ref
     title: fields.Title = ""
@@ -33,6 +35,7 @@ class EventRecord(Record):
     join_link: fields.OptionalLink = None
     timezone: fields.OptionalZone = None
     venue: fields.OptionalRef = None
+    sender: fields.OptionalRef = None
     cancelled: bool = False
     reminders_on: bool = True
     reminders: Annotated[list[fields.Ref], Field(max_length=50)] = Field(default_factory=list)
@@ -43,7 +46,13 @@ class EventRecord(Record):
             with watching([event], change):
                 earlier = change.update(event, values)
             times.check(event, set(earlier))
-            if earlier:
+            if "sender" in earlier:
+                detail = " → ".join(one.label if one else "the site's own" for one in (earlier["sender"], event.sender))
+                change.after_flush(
+                    lambda: audit.record(change.actor.name, "sender chosen", detail, about=event_key(event.id))
+                )
+                due.note(change.now)  # Mail that the earlier sender's account held back may be able to go now.
+            if earlier.keys() - {"sender"}:
                 change.after_flush(lambda: change.replan.events.add(event.id))
             return
         published = [definition.id for definition in _definitions(change) if definition.published]
@@ -56,6 +65,8 @@ class EventRecord(Record):
         values = self.given("reminders")
         if self.venue:
             values["venue"] = change.require(Venue, self.venue, "venue")
+        if self.sender:
+            values["sender"] = change.require(Sender, self.sender, "sender")
         if "reminders" in self.model_fields_set:
             values["definition_ids"] = sorted({_definition_id(name, change) for name in self.reminders})
         return values

@@ -12,7 +12,9 @@ from webapp.records import case_trail
 from webapp.records.base import Record
 from webapp.records.change import Change
 from webapp.records.events import events_where, watching
+from webapp.records.senders import check_accounts
 from webapp.settings import Settings, store
+from webapp.transports.accounts import DEFAULT
 
 
 class SettingsRecord(Record):
@@ -33,6 +35,8 @@ class SettingsRecord(Record):
             raise Forbidden(
                 "password links lead there, so changing it also needs the users permission", field="site_url"
             )
+        if "fallback_account" in changed:
+            check_accounts(DEFAULT, new.fallback_account, (DEFAULT, old.fallback_account))
         case_trail.settings_changing(change, old, new, changed)
         moves_events = "timezone" in changed or "all_day_time" in changed
         with watching(events_where(Event.timezone.is_(None) | Event.all_day, change) if moves_events else [], change):
