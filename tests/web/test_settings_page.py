@@ -11,7 +11,8 @@ from webapp.settings import Settings
 from webapp.web.settings.forms import SECTIONS
 
 
-def test_every_setting_has_a_field(sign_in):
+def test_every_setting_has_a_field(office, sign_in):
+    office.set_env(MAIL_ACCOUNT_SPARE=office.smtp.url)
     client = sign_in()
     pages = [client.get(tab["href"]) for tab in client.get("/settings").soup.select(".tabs a")]
     shown = {control["name"] for page in pages for control in page.soup.select("main [name]")}
@@ -49,7 +50,8 @@ def test_it_names_the_sender_and_the_server_but_no_secret(office, sign_in):
     office.set_env(SMTP_URL="smtp://api-key:hunter2@127.0.0.1:2525")
     office.settings(company_email="office@example.org")
     page = sign_in().get("/settings")
-    assert "127.0.0.1:2525 Sender in force office@example.org (from the company email)" in page.visible_text
+    assert "127.0.0.1:2525 Connections" in page.visible_text
+    assert "Sender in force office@example.org (from the company email)" in page.visible_text
     assert not any(secret in page.text for secret in ("hunter2", "api-key", office.env["SECRET_KEY"]))
 
 

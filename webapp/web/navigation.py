@@ -24,6 +24,7 @@ _MENU = {
         "templates.index": "Templates",
         "task.index": "Task",
         "settings.index": "Settings",
+        "senders.index": "Senders",
         "users.index": "Users",
         "suppressions.index": "Suppression list",
         "tokens.index": "API tokens",

@@ -27,6 +27,7 @@ from webapp.web.cases.documents import uploaded
 from webapp.web.display import alphabetical, site
 from webapp.web.forms import CheckboxesField, Form
 from webapp.web.people.matching import described
+from webapp.web.senders.forms import SenderField
 
 _MOST_MATCHES = 10
 
@@ -75,6 +76,7 @@ class CaseForm(Form):
         description="Linking another person or none clears it otherwise. Keep it only if it belongs to the new client.",
     )
     staff = CheckboxesField("Assigned staff", description="With nobody assigned who can open it, all admins are told.")
+    sender = SenderField("Sender", description="Whom its mail comes from. Nobody is emailed about a change.")
 
     def values(self, *without: str) -> dict[str, Any]:
         return super().values("find", "keep_contact", *without)

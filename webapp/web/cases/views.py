@@ -61,7 +61,7 @@ def new() -> ResponseReturnValue:
 @needs("cases")
 def edit(case_id: int) -> ResponseReturnValue:
     case = db.get_or_404(Case, case_id)
-    stored = {"title": case.title, "due": case.due, "contact_email": case.contact_email}
+    stored = {"title": case.title, "due": case.due, "contact_email": case.contact_email, "sender": case.sender}
     form = CaseForm(**stored, client=case.client.ref if case.client else "", staff=[user.ref for user in case.staff])
     if _ready(form, case) and save(form, form.as_record("case", Case, case)):
         return _back_to(case)

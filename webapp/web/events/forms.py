@@ -17,6 +17,7 @@ from webapp.web.events import moments
 from webapp.web.events.moments import ClockField, DayField, OffsetField
 from webapp.web.events.overview import by_lead_time
 from webapp.web.forms import CheckboxesField, Form, ZoneField
+from webapp.web.senders.forms import SenderField
 
 
 class EventForm(Form):
@@ -33,6 +34,7 @@ class EventForm(Form):
     timezone = ZoneField("Time zone")
     join_link = URLField("Joining link", description="Sent only to those whose place is confirmed.")
     description = TextAreaField("Description")
+    sender = SenderField("Sender", description="Whom its mail comes from. Nobody is emailed about a change.")
     reminders_on = BooleanField("Send reminders")
     reminders = CheckboxesField("Which reminders", validate_choice=False)
     cancelled = BooleanField("The event is cancelled")
@@ -71,7 +73,7 @@ def _shown(event: Event | None) -> dict[str, Any]:
     definitions = all_definitions().values()
     if event is None:
         return {"reminders_on": True, "reminders": [one.ref for one in definitions if one.published]}
-    plain = ("title", "timezone", "join_link", "description", "reminders_on", "cancelled")
+    plain = ("title", "timezone", "join_link", "description", "sender", "reminders_on", "cancelled")
     shown = {name: getattr(event, name) for name in plain} | {"venue": event.venue.ref if event.venue else ""}
     shown["reminders"] = [one.ref for one in definitions if one.id in event.definition_ids]
     if event.all_day or not event.starts_at:

@@ -8,6 +8,7 @@ from webapp.accounts.models import User
 from webapp.cases.models import Case
 from webapp.db import db
 from webapp.events.models import Event
+from webapp.outbox.senders import Sender
 from webapp.people.models import Person
 from webapp.web.access import actor, may_open
 from webapp.web.intake import LARGEST_ID
@@ -17,6 +18,7 @@ _TYPES: dict[str, tuple[Any, str, str | None, str]] = {
     "event": (Event, "title", None, "events.show"),
     "person": (Person, "label", None, "people.show"),
     "case": (Case, "title", "cases", "cases.show"),
+    "sender": (Sender, "label", None, "senders.edit"),
     "user": (User, "label", None, ""),
 }
 

@@ -13,6 +13,7 @@ from wtforms import (
 )
 
 from webapp.web.forms import LanguageField, ListField, ZoneField
+from webapp.web.senders.forms import AccountField
 from webapp.web.settings.sections import Section
 
 _WAITS = "Minutes after each failure, with commas between. The last repeats."
@@ -83,6 +84,16 @@ class TaskSection(Section):
     retention_check_hours = IntegerField("Check retention every, in hours")
     monitor_minutes = IntegerField(
         "Alarm after, in minutes", description="Monitors are told when due mail has waited this long."
+    )
+
+
+class FallbackSection(Section):
+    """It has no card of its own, as it is drawn beside the accounts."""
+
+    key, title = "server", ""
+
+    fallback_account = AccountField(
+        "Fallback account", description="Takes the site's own mail while the default account is paused."
     )
 
 

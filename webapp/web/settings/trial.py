@@ -11,21 +11,25 @@ from webapp.jobs import status
 from webapp.notices import trial
 from webapp.outbox import pauses, senders
 from webapp.outbox.models import Notification, Status
-from webapp.transports.accounts import DEFAULT
 from webapp.web.access import actor
 
 _WAIT_SECONDS = 5
 _UNDER_WAY = (Status.QUEUED, Status.PROCESSING)
 
 
-def send(address: str) -> int:
+def send(address: str, sender_ref: str) -> int:
     """Waits a few seconds for the outcome, if one can come."""
-    draft = trial.draft(fields.checked("to", fields.Address, address), actor().name)
+    address, ref = (
+        fields.checked("to", fields.Address, address),
+        fields.checked("sender", fields.OptionalRef, sender_ref),
+    )
     with records.changing(actor()) as change:
-        change.send(draft)
+        sender_id = change.require(senders.Sender, ref, "sender").id if ref else senders.SITE
+        change.send(draft := trial.draft(address, actor().name, sender_id))
         pauses.probe_soon(change.now)
     mail = db.session.scalars(select(Notification).where(Notification.dedup_key == draft.key)).one()
-    can_leave = status.live_workers(clock.now()) and Routing(settings.site(), clock.now()).mail_for(DEFAULT) is not None
+    routing = Routing(settings.site(), clock.now())
+    can_leave = status.live_workers(clock.now()) and routing.mail_for(routing.senders[sender_id].account) is not None
     deadline = time.monotonic() + (_WAIT_SECONDS if can_leave else 0)
     while mail.status in _UNDER_WAY and not mail.attempts and time.monotonic() < deadline:
         time.sleep(0.02)
@@ -43,7 +47,7 @@ def outcome(id: int | None) -> tuple[str, str] | None:
     if reply or mail.status not in _UNDER_WAY:
         again = " and will be tried again" if mail.is_pending else ""
         return "bad", f"{which} was not sent{again}: {reply or mail.reason}"
-    now = clock.now()
-    causes = [hold.message for hold in Routing(settings.site(), now).holds_on(senders.SITE) if hold != NO_URL]
+    now, sender_id = clock.now(), int(mail.topic.partition(":")[2]) if mail.topic else senders.SITE
+    causes = [hold.message for hold in Routing(settings.site(), now).holds_on(sender_id) if hold != NO_URL]
     causes += [missing.detail] if (missing := status.missing_worker(now)) else []
     return "warn", f"{which} has not left yet. {' '.join(causes) or 'Reload this page to see what became of it.'}"

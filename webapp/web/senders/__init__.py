@@ -1,0 +1,1 @@
+"""Who mail can be from, besides the site itself."""
