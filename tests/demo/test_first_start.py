@@ -49,6 +49,10 @@ def test_all_that_was_sent_is_in_the_inbox(demo):
     assert all(mail["message_id"].encode() in received for mail in sent)
 
 
+def test_cases_have_a_sender_of_their_own(demo):
+    assert b"From: Riverside advice desk <advice@example.org>" in b"".join(demo.received())
+
+
 def test_a_reminder_is_about_to_go(demo):
     waiting = [mail["due_at"] for mail in demo.first_history if mail["status"] == "scheduled"]
     assert datetime.fromisoformat(min(waiting)) - demo.started_at <= timedelta(minutes=7)

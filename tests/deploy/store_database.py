@@ -16,7 +16,7 @@ import time_machine
 from sqlalchemy import select, text
 
 from tests.operations.reports import bounce
-from tests.support.records import edit, notice
+from tests.support.records import edit, notice, sender
 from tests.support.wording import png
 from webapp import clock, config, records, settings
 from webapp.accounts import api_tokens, passwords
@@ -85,6 +85,7 @@ def _use_what_the_demo_does_not():
     own_wording = Source.typed("{{ subject }}", "Edited wording: {{ text }}")
     template_versions.save(template_slots.find("notice", "en"), own_wording, 0, ines.name, settings.site())
     _apply({"type": "settings", "bcc_emails": ["archive@example.org"], "retention_days": 2})
+    _apply(sender(reply_to="desk@example.org"), edit("event", "first-aid", sender="courses"))
     _apply(edit("user", "kwame", digest=True), edit("message", "late", case="deposit", author="client", text="Hello?"))
     _apply(edit("person", "amara", email="amara@example.net"), notice("amara"))
     tick.tick()

@@ -11,8 +11,9 @@ import pytest
 from sqlalchemy import delete, select, text, update
 
 from tests.support.browser import sqlite_only
+from tests.support.cases import case
 from tests.support.programs import postbook
-from tests.support.records import booking, notices_to, person, user
+from tests.support.records import booking, notices_to, person, sender, user
 from webapp import clock, config, paths
 from webapp.cli.context import connected
 from webapp.config import Config
@@ -97,6 +98,17 @@ def test_every_row_comes_back_in_either_database(office, backup, new):
     assert set(before["audit_entries"]) < set(after["audit_entries"])
     assert after["heartbeats"] == after["connection_leases"] == after["submissions"] == []
     assert file.stat().st_mode & 0o077 == 0
+
+
+def test_restored_mail_is_from_the_senders_that_were_chosen(office, backup, new):
+    office.apply(sender(reply_to="desk@example.org"), sender("advice"))
+    office.apply(*booking("ben", sender="courses"), case(sender="advice"))
+    env = new | {name: office.env[name] for name in ("SMTP_URL", "MAIL_FROM", "BASE_URL")}
+    for command in (("restore", backup()), ("resume",), ("tick", "--drain")):
+        assert postbook(env, *command).exit_code == 0
+    [booked], [opened] = office.smtp.to("ben@example.org"), office.smtp.to("ines@example.org")
+    assert (booked.sender, booked.message["Reply-To"]) == ("courses@school.example", "desk@example.org")
+    assert opened.sender == "advice@school.example"
 
 
 def test_an_id_is_never_given_twice(office, backup, new):

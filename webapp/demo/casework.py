@@ -57,7 +57,7 @@ def _others(c: Calendar) -> list[Step]:
 
 
 def _opened(ref: str, title: str, client: str, due: str, *staff: str) -> Record:
-    return record("case", ref, title=title, client=client, due=due, staff=list(staff))
+    return record("case", ref, title=title, client=client, due=due, staff=list(staff), sender="advice")
 
 
 def _note(case: str, ref: str, text: str, *, visible: bool = False) -> Record:

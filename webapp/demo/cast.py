@@ -61,10 +61,11 @@ def past_troubles() -> Troubles:
 
 def steps(c: Calendar) -> list[Step]:
     site = {"type": "settings", "site_name": NAME, "sender_name": NAME, "timezone": ZONE}
+    advice = record("sender", "advice", name="Riverside advice desk", email="advice@example.org")
     staff = [_user(ref, name, role) for ref, (name, role) in _STAFF.items()]
     people = [record("person", ref, name=name, email=email, **more) for ref, (name, email, more) in _PEOPLE.items()]
     return [
-        c.on(-20, "09:05", None, site | {"company_email": "hello@example.org"}, *staff, *people),
+        c.on(-20, "09:05", None, site | {"company_email": "hello@example.org"}, advice, *staff, *people),
         c.on(-9, "19:42", None, _opt_out),
         c.on(-6, "11:20", "maeve", record("person", "ben", active=False)),
         c.on(-1, "09:15", None, _user("yusuf", "Yusuf Demir", "staff"), _invite),
