@@ -50,7 +50,7 @@ def test_all_that_was_sent_is_in_the_inbox(demo):
 
 
 def test_cases_have_a_sender_of_their_own(demo):
-    assert b"From: Riverside advice desk <advice@example.org>" in b"".join(demo.received())
+    assert b'From: "Riverside advice desk" <advice@example.org>' in b"".join(demo.received())
 
 
 def test_a_reminder_is_about_to_go(demo):

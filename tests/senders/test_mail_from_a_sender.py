@@ -102,11 +102,11 @@ def test_mail_waits_and_says_why_while_its_account_is_gone(office, spare, course
     waiting, client = office.only(kind="registration.confirmed"), sign_in()
     assert (waiting["status"], waiting["attempts"]) == ("queued", [])
     assert "no_server" in why.causes(why.of_event(office)) & why.causes(why.of_case(office))
-    reason = "There is no account spare, so its mail waits. Set MAIL_ACCOUNT_SPARE and restart."
+    reason = "no account spare, so its mail waits. Set MAIL_ACCOUNT_SPARE and restart"
     page = client.get("/senders")
     assert reason in page.soup.select_one(".site-alert").text
     assert "spare Not set" in page.visible_text
-    assert reason.lower() in client.get(f"/history/{waiting['id']}").soup.select_one(".verdict").text.lower()
+    assert reason in client.get(f"/history/{waiting['id']}").soup.select_one(".verdict").text
     office.set_env(MAIL_ACCOUNT_SPARE=spare.url)
     office.drain()
     assert [origin(mail) for mail in spare.received] == [COURSES] * 3
