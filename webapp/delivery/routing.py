@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, and_, func, or_, select, true
+from sqlalchemy import ColumnElement, and_, false, func, or_, select, true
 
 from webapp.db import db
 from webapp.outbox import due, pauses, senders
@@ -53,7 +53,7 @@ class Routing:
         self.senders, self.pauses = senders.load(site), pauses.current()
 
     def mail_for(self, account: str) -> ColumnElement[bool] | None:
-        """As SQL, the mail that may go by this account once it is not paused. None if no mail may."""
+        """As SQL, the mail that may go by this account once it is not paused. None if it may not even probe."""
         if not self.site.settings.mailer_on or pauses.EVERYTHING in self.pauses or account not in self.accounts:
             return None
         ready = {key: sender for key, sender in self.senders.items() if sender.email}
@@ -66,7 +66,7 @@ class Routing:
         parts = [its_sender.in_(own)] * bool(own) + [and_(_N.unconfirmed == 0, its_sender.in_(diverted))] * bool(
             diverted
         )
-        return or_(*parts) if parts else None
+        return or_(false(), *parts)
 
     def fallback_of(self, sender: SenderRow) -> str | None:
         """The account that takes this sender's mail now in place of its own, if one does."""
