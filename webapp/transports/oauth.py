@@ -1,12 +1,12 @@
 """Access tokens for XOAUTH2, fetched from Google or Microsoft and shared by all connections."""
 
 import json
+import ssl
 import threading
-from contextlib import closing
 from dataclasses import dataclass, field
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from itertools import chain, islice
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlsplit
 
 from webapp import clock
 from webapp.errors import UserError
@@ -32,7 +32,10 @@ class NoToken(Exception):
 @dataclass
 class TokenSource:
     url: str
-    form: dict[str, str] = field(repr=False)
+    scope: str | None
+    client_id: str
+    client_secret: str = field(default="", repr=False)
+    refresh_token: str = field(default="", repr=False)
     _token: str = field(default="", repr=False, compare=False)
     _good_until: float = field(default=0, repr=False, compare=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, repr=False, compare=False)
@@ -45,23 +48,22 @@ class TokenSource:
         if not options.keys() & OPTIONS:
             return None
         provider, as_user = options.get("oauth"), "refresh_token" in options
-        form = {name: options[name] for name in CREDENTIALS if name in options}
-        form["grant_type"] = "refresh_token" if as_user else "client_credentials"
         if provider == "google":
-            url, needed = GOOGLE_URL, list(CREDENTIALS)
+            url, needed, scope = GOOGLE_URL, list(CREDENTIALS), None
         elif provider == "microsoft":
             url = MICROSOFT_URL.format(quote(options.get("tenant", "organizations"), safe=""))
             needed = ["client_id"] if as_user else ["client_id", "client_secret", "tenant"]
-            form["scope"] = MICROSOFT_USER_SCOPE if as_user else MICROSOFT_APP_SCOPE
+            scope = MICROSOFT_USER_SCOPE if as_user else MICROSOFT_APP_SCOPE
         else:
             raise UserError("The oauth option must be google or microsoft.")
         if missing := [name for name in needed if name not in options]:
             raise UserError(f"oauth={provider} also needs {', '.join(missing)}.")
-        return cls(_private(options.get("token_url", url)), form)
+        client_id, client_secret, refresh_token = (options.get(name, "") for name in CREDENTIALS)
+        return cls(_private(options.get("token_url", url)), scope, client_id, client_secret, refresh_token)
 
     @property
     def secrets(self) -> list[str]:
-        return [self._token, self.form.get("client_secret", ""), self.form.get("refresh_token", "")]
+        return [self._token, self.client_secret, self.refresh_token]
 
     def token(self, timeout: float, *, instead_of: str | None = None) -> str:
         """A token with time left. `instead_of` is one that was refused; many threads may report the same one."""
@@ -72,32 +74,46 @@ class TokenSource:
 
     def _refresh(self, timeout: float) -> None:
         self._good_until = 0
-        status, answer = self._post(timeout)
-        token = answer.get("access_token")
-        if status != 200 or not token or not isinstance(token, str):
-            why = f"{answer.get('error', 'no access token')} {answer.get('error_description', '')}".strip()
-            cause = Cause.UNREACHABLE if status >= 500 else Cause.LOGIN
-            raise NoToken(f"The token service answered {status}: {why}", cause)
-        stated = str(answer.get("expires_in"))
-        lifetime = int(stated) if stated.isdecimal() and len(stated) < 10 else EARLY_SECONDS
+        answer = self._fetch(timeout)
+        if not (token := answer.get("access_token")) or not isinstance(token, str):
+            raise NoToken("The token service gave no access token.", Cause.LOGIN)
+        lifetime = int(answer.get("expires_in") or EARLY_SECONDS)
         self._token = token
         self._good_until = clock.now().timestamp() + max(lifetime - EARLY_SECONDS, lifetime / 2)
-        if "refresh_token" in self.form and answer.get("refresh_token"):
-            self.form["refresh_token"] = str(answer["refresh_token"])  # Microsoft issues a new one each time.
+        if self.refresh_token and answer.get("refresh_token"):
+            self.refresh_token = str(answer["refresh_token"])  # Microsoft issues a new one each time.
 
-    def _post(self, timeout: float) -> tuple[int, dict[str, Any]]:
-        parts = urlsplit(self.url)
-        connect = HTTPSConnection if parts.scheme == "https" else HTTPConnection
-        headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
+    def _fetch(self, timeout: float) -> dict[str, Any]:
+        # Most sites use no OAuth, and importing these would slow the start of every command.
+        from authlib.integrations.httpx_client import OAuth2Client, OAuthError
+        from httpx2 import HTTPError, InvalidURL
+
+        method = "client_secret_post" if self.client_secret else "none"
+        # Neither a redirect nor a proxy from the environment may take the secrets to another host.
+        http: dict[str, Any] = {"follow_redirects": False, "trust_env": False, "event_hooks": {"response": [_read]}}
+        http["verify"] = ssl.create_default_context()  # Without `trust_env`, its own would ignore SSL_CERT_FILE.
         try:
-            with closing(connect(parts.netloc, timeout=timeout)) as http:
-                http.request("POST", parts._replace(scheme="", netloc="").geturl(), urlencode(self.form), headers)
-                with http.getresponse() as response:
-                    status, answer = response.status, json.loads(response.read(LARGEST_ANSWER))
-        except (OSError, HTTPException, ValueError, RecursionError) as error:
-            detail = f"No usable answer from the token service at {parts.hostname}: {error}"
+            with OAuth2Client(self.client_id, self.client_secret, method, timeout=timeout, **http) as client:
+                if self.refresh_token:
+                    return client.refresh_token(self.url, self.refresh_token, scope=self.scope)
+                return client.fetch_token(self.url, grant_type="client_credentials", scope=self.scope)
+        except OAuthError as error:
+            raise NoToken(f"The token service refused: {error.error} {error.description}", Cause.LOGIN) from None
+        except (HTTPError, InvalidURL, json.JSONDecodeError, UnicodeError, RecursionError) as error:
+            detail = f"No usable answer from the token service at {urlsplit(self.url).hostname}: {error}"
             raise NoToken(detail, Cause.UNREACHABLE) from None
-        return status, answer if isinstance(answer, dict) else {}
+        except (ValueError, TypeError, OverflowError):  # The answer is JSON, but Authlib cannot read it as a token.
+            return {}
+
+
+def _read(response: Any) -> None:
+    """Stop an endless answer, and raise for one that comes from a failing service or a gateway in front of it."""
+    from httpx2 import ByteStream, HTTPError
+
+    if response.is_server_error:
+        raise HTTPError(f"status {response.status_code}")
+    response.stream = ByteStream(bytes(islice(chain.from_iterable(response.stream), LARGEST_ANSWER)))
+    json.loads(response.read())
 
 
 def _private(url: str) -> str:
