@@ -28,6 +28,7 @@ def check_site(port):
     status, page = get(port, "/login")
     assert status == 200, page
     assert get(port, re.search(r'href="(/static/[^"]+\.css[^"]*)"', page)[1])[0] == 200
+    assert "This link does not work" in get(port, "/client/unknown")[1]  # This page needs a translation catalogue.
 
 
 def check_serve(program, folder):

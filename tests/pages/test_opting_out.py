@@ -9,7 +9,6 @@ from webapp.db import db
 from webapp.outbox import actions, suppressions
 from webapp.people import opting
 from webapp.people.models import Person
-from webapp.web.preferences.words import WORDS
 
 ONE_CLICK = {"List-Unsubscribe": "One-Click"}
 
@@ -84,10 +83,6 @@ def test_staff_record_an_opt_out_and_undo_it(office, sign_in, link):
     assert is_opted_out()
     client.submit(url, button="Opt back in, at their request")
     assert not is_opted_out()
-
-
-def test_every_language_has_every_phrase():
-    assert all(WORDS[code].keys() == WORDS["en"].keys() for code in ("de", "fr", "es"))
 
 
 def has_opted_out(office, ref):

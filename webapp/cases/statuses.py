@@ -9,6 +9,7 @@ from webapp.cases.models import Case
 from webapp.db import db
 from webapp.errors import UserError
 from webapp.settings import Settings
+from webapp.words import plural
 
 
 def listed(settings: Settings) -> dict[str, str]:
@@ -37,7 +38,7 @@ def follow(old: Settings, new: Settings) -> None:
     for status, number in in_use:
         if status.casefold() not in known:
             field = "case_closed_statuses" if status in old.case_closed_statuses else "case_outstanding_statuses"
-            cases = "1 case has" if number == 1 else f"{number:,} cases have"
+            cases = plural(number, "case has", "cases have")
             raise UserError(f"{status!r} cannot be removed, as {cases} it", field=field)
     for status, _ in in_use:
         name = known[status.casefold()]

@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from webapp.errors import UserError
 from webapp.imports.options import IGNORE
-from webapp.imports.words import counted
+from webapp.words import plural
 
 SAMPLES = 8
 
@@ -53,4 +53,4 @@ class Outcome(BaseModel):
 
     def note_number(self, what: str, number: int, one: str, many: str = "") -> None:
         if number:
-            self.notes.append(f"{what}: {counted(number, one, many)}.")
+            self.notes.append(f"{what}: {plural(number, one, many)}.")

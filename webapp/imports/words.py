@@ -19,7 +19,3 @@ def folded(text: str) -> str:
 
 def listed(words: str) -> list[str]:
     return [folded(word.strip()) for word in words.split(",")]
-
-
-def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"

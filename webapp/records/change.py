@@ -19,6 +19,7 @@ from webapp.outbox import drafts
 from webapp.outbox.drafts import Draft
 from webapp.outbox.models import Notification, Priority
 from webapp.people.models import Person
+from webapp.words import plural
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Referenced)
@@ -172,5 +173,5 @@ class Change:
 
     def record_withheld(self) -> None:
         for about, number in self._withheld.items():
-            detail = f"{number:,} {'mail was' if number == 1 else 'mails were'} not sent"
+            detail = f"{plural(number, 'mail was', 'mails were')} not sent"
             audit.record(self.actor.name, WITHOUT_NOTIFYING, detail, about=about)

@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from babel.dates import format_timedelta
-from flask import Flask, g, request, url_for
+from flask import Flask, g, render_template, request, url_for
 
 from webapp import clock, fields, settings
+from webapp.mail.templates.defaults import translations
 from webapp.web.access import viewer
 from webapp.words import plural as plural
 from webapp.words import sort_key
@@ -56,6 +57,11 @@ def url_with(**changes: object) -> str:
     kept.pop("endpoint", None)
     arguments: dict[str, Any] = kept | (request.view_args or {}) | changes
     return url_for(request.endpoint or "", **arguments)
+
+
+def render_in(language: str, template: str, **values: Any) -> str:
+    """For the pages that recipients see, whose templates mark each phrase with `_()`."""
+    return render_template(template, language=language, _=translations(language).gettext, **values)
 
 
 def install(app: Flask) -> None:

@@ -1,17 +1,16 @@
-"""The mail that Postbook ships, in templates/mail/LANGUAGE/NAME.md."""
+"""The wording that Postbook ships. templates/mail/LANGUAGE holds a NAME.md for each mail, and a gettext catalogue."""
 
 import re
 from functools import cache
+from gettext import GNUTranslations
+from io import BytesIO
+
+from babel.messages.mofile import write_mo
+from babel.messages.pofile import read_po
 
 from webapp.paths import TEMPLATES
 
 LANGUAGES = {"en": "English", "de": "Deutsch", "fr": "Français", "es": "Español"}
-_PREFERENCES_LABELS = {
-    "en": "Unsubscribe or change your preferences",
-    "de": "Abbestellen oder Einstellungen ändern",
-    "fr": "Se désabonner ou modifier vos préférences",
-    "es": "Darse de baja o cambiar sus preferencias",
-}
 
 
 def base_language(language: str) -> str:
@@ -19,8 +18,10 @@ def base_language(language: str) -> str:
     return re.split("[-_]", language)[0].lower()
 
 
-def preferences_label(language: str) -> str:
-    return _PREFERENCES_LABELS.get(base_language(language), _PREFERENCES_LABELS["en"])
+def translations(language: str) -> GNUTranslations:
+    """A language that Postbook does not ship gets the English phrases."""
+    language = base_language(language)
+    return _catalogue(language if language in LANGUAGES else "en")
 
 
 def default_source(name: str, language: str) -> tuple[str, str] | None:
@@ -36,3 +37,13 @@ def _sources(language: str) -> dict[str, tuple[str, str]]:
         subject, _, body = path.read_text(encoding="utf-8").partition("\n\n")
         sources[path.stem] = subject.removeprefix("Subject: "), body
     return sources
+
+
+@cache
+def _catalogue(language: str) -> GNUTranslations:
+    """It is compiled in memory, so that neither a checkout nor a wheel needs a build step for it."""
+    compiled = BytesIO()
+    with (TEMPLATES / "mail" / language / "messages.po").open("rb") as source:
+        write_mo(compiled, read_po(source))
+    compiled.seek(0)
+    return GNUTranslations(compiled)

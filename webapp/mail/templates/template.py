@@ -16,7 +16,7 @@ from urllib.parse import quote
 from jinja2 import Template
 
 from webapp.mail.mime.headers import one_line
-from webapp.mail.templates.defaults import base_language, preferences_label
+from webapp.mail.templates.defaults import base_language, translations
 from webapp.mail.templates.look import Look
 from webapp.mail.templates.sandbox import EMPTY, END, LINKABLE, MARKS, TEXT, URL, Program, TemplateProblem
 from webapp.paths import TEMPLATES
@@ -100,7 +100,7 @@ def _forms(outline: str, look: Look, has_preferences: bool) -> tuple[_Form, _For
 
     text, html = convert(outline, look)
     site_name = one_line(_MARK.sub("", look.site_name))
-    label = preferences_label(look.language) if has_preferences else ""
+    label = translations(look.language).gettext("Unsubscribe or change your preferences") if has_preferences else ""
     footer = "\n".join(filter(None, [site_name, label and f"{label}: {_LAST_VALUE}"]))
     page = _layout().render(
         look=look,

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from flask import Blueprint, Response, abort, make_response, redirect, render_template, request, url_for
+from flask import Blueprint, Response, abort, make_response, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_wtf.file import FileField
 from sqlalchemy import select
@@ -25,8 +25,7 @@ from webapp.web import once
 from webapp.web.access import sessionless
 from webapp.web.cases import documents
 from webapp.web.cases.forms import Creating, TextField
-from webapp.web.client_page.words import words_in
-from webapp.web.display import site
+from webapp.web.display import render_in, site
 from webapp.web.intake import LARGEST_REQUEST
 from webapp.web.paging import paginate
 
@@ -115,35 +114,35 @@ def _items(form: ReplyForm, case: Case) -> list[dict[str, Any]]:
     return items
 
 
-def _words(case: Case) -> dict[str, str]:
-    return words_in(language_for(client_of(case).language, site()))
+def _language(case: Case) -> str:
+    return language_for(client_of(case).language, site())
 
 
 def _page(case: Case, form: ReplyForm, problem: str | None = None) -> str:
     """The template is given only what the client may see, never the case itself."""
-    everything, words = shown.listing(case.id), _words(case)
+    everything, language = shown.listing(case.id), _language(case)
     zone = client_of(case).timezone or site().settings.timezone
     page = paginate(select(everything), everything.c.created_at, everything.c.type, everything.c.id)
-    return render_template(
+    return render_in(
+        language,
         "client/show.html",
         title=case.title,
         status=case.status,
         page=page,
         to_do=shown.awaited(case),
-        when=partial(format_when, zone=zone, language=words["language"]),
-        size=partial(documents.size_in_words, language=words["language"]),
+        when=partial(format_when, zone=zone, language=language),
+        size=partial(documents.size_in_words, language=language),
         form=form,
-        words=words,
-        problem=problem and words[problem],
+        problem=problem,
     )
 
 
 def _expired(case: Case, token: str, outcome: str | None = None, unsent: str | None = None) -> str:
-    return render_template("client/expired.html", words=_words(case), token=token, outcome=outcome, unsent=unsent)
+    return render_in(_language(case), "client/expired.html", token=token, outcome=outcome, unsent=unsent)
 
 
 def _not_found() -> Response:
     """In the browser's language: the case's would say something of whoever is its client now."""
     wanted = (base_language(code) for code in request.accept_languages.values())
-    words = words_in(language_for(next((code for code in wanted if code in LANGUAGES), None), site()))
-    return make_response(render_template("client/unknown.html", words=words), 404)
+    language = language_for(next((code for code in wanted if code in LANGUAGES), None), site())
+    return make_response(render_in(language, "client/unknown.html"), 404)

@@ -1,6 +1,6 @@
 """Opting out (RFC 8058), opting back in, and choosing a language and a zone. The link's token is the only proof."""
 
-from flask import Blueprint, render_template, request
+from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
 from webapp import records
@@ -14,9 +14,8 @@ from webapp.outbox.templates import language_for
 from webapp.people import opting
 from webapp.people.models import Person
 from webapp.web.access import sessionless
-from webapp.web.display import site
+from webapp.web.display import render_in, site
 from webapp.web.intake import LARGEST_ID
-from webapp.web.preferences.words import WORDS
 
 blueprint = Blueprint("preferences", __name__)
 _RECIPIENT = Actor("the recipient", frozenset({"events"}))
@@ -59,5 +58,5 @@ def _act(person: Person) -> str:
 def _page(person: Person | None, wanted: str | None, outcome: str | None = None) -> str:
     language = language_for(wanted, site())
     opted_out = person is not None and Scope.OPT_OUT in opting.blocks_on(person)
-    texts = {"language": language, "languages": LANGUAGES, "words": WORDS[language]}
-    return render_template("preferences/show.html", person=person, opted_out=opted_out, outcome=outcome, **texts)
+    values = {"person": person, "opted_out": opted_out, "outcome": outcome, "languages": LANGUAGES}
+    return render_in(language, "preferences/show.html", **values)
