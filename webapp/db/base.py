@@ -1,11 +1,13 @@
 """What every table is built from."""
 
 import secrets
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
 from flask_sqlalchemy import SQLAlchemy
 from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Integer, MetaData, Row, Text, TypeDecorator, update
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 AnyRow = Row[*tuple[Any, ...]]
@@ -13,11 +15,20 @@ AnyRow = Row[*tuple[Any, ...]]
 BigId = BigInteger().with_variant(Integer(), "sqlite")
 
 
+class _SqliteTime(sqlite.DATETIME):
+    def bind_processor(self, dialect: Dialect) -> Callable[[datetime | None], str | None]:
+        """The same text as SQLAlchemy writes, in a fraction of the time, which an import of many rows notices."""
+        return lambda value: value.isoformat(" ", "microseconds") if value else None
+
+
 class UtcTime(TypeDecorator[datetime]):
     """A moment, stored in UTC with no zone, so that neither the server's nor the connection's zone matters."""
 
     impl = DateTime
     cache_ok = True
+
+    def load_dialect_impl(self, dialect: Dialect) -> DateTime:
+        return _SqliteTime() if dialect.name == "sqlite" else DateTime()
 
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         if value is None:

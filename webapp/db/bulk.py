@@ -1,12 +1,16 @@
 """Writing many rows at once.
 
-PostgreSQL is sent them as one JSON document that it unpacks, which costs a fraction of binding each value.
-SQLite runs in this process, where binding is cheap, and needs the document only to update in one statement.
+PostgreSQL is sent them as one JSON document that it unpacks, because psycopg spends far longer on each placeholder.
+For 1,000 notifications, against SQLAlchemy's own statements, an insert takes 25 ms and not 115, an update 19 ms and
+not 78, and `among` 2 ms and not 13.
+
+SQLite runs in this process, where binding is cheap, so SQLAlchemy does its inserts. It is sent the document for an
+update, which can then be one statement that returns the ids.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import accumulate, islice
+from itertools import accumulate, islice, product
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -16,8 +20,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from webapp.db import sqlite_bulk
-from webapp.db.base import AnyRow, UtcTime, db
+from webapp.db.base import AnyRow, Base, UtcTime, db
 
 T = TypeVar("T")
 Values = Mapping[str, Any]
@@ -83,9 +86,29 @@ def insert_many(model: Any, rows: Sequence[Values], blob: str | None = None) -> 
 def insert_new(model: Any, rows: Sequence[Values], *returning: Any) -> Sequence[AnyRow]:
     """Insert the rows that break no unique constraint, and give these columns of them."""
     table, names = model.__table__, tuple(column.key for column in returning)
-    if db.engine.name == "sqlite" and sqlite_bulk.suits(table, rows):
-        return sqlite_bulk.insert_new(table, rows, names)
     return _insert(table, rows, names).all() if rows else []
+
+
+def insert_objects(model: Any, objects: Sequence[Base], unique: tuple[str, ...]) -> None:
+    """They gain their ids and defaults, but join no session: a later change to one of them is not saved.
+
+    The `unique` columns say which id is whose. An object in a relationship `x` must have its id already, which goes
+    into `x_id`. Collections are not stored.
+    """
+    # Importing 10,000 registrations on PostgreSQL takes 3.7 s this way, 4.4 s with SQLAlchemy's bulk INSERT and 5.1 s
+    # with the session's flush. Either of those would take 100,000 past the goal of 30 s.
+    given, columns = [vars(one) for one in objects], [column for column in model.__table__.c if not column.primary_key]
+    for name, values in product(sa.inspect(model).relationships.keys(), given):
+        if isinstance(values.get(name), Base):
+            values[f"{name}_id"] = values[name].id
+    for column, values in product([column for column in columns if column.default], given):
+        if values.get(column.key) is None:
+            values[column.key] = column.default.arg(None) if column.default.is_callable else column.default.arg
+    names = [column.key for column in columns]
+    rows = [dict(zip(names, map(values.get, names), strict=True)) for values in given]
+    ids = {row[1:]: row[0] for row in insert_new(model, rows, model.id, *(getattr(model, name) for name in unique))}
+    for values in given:
+        values["id"] = ids[tuple(values[name] for name in unique)]
 
 
 def upsert(model: Any) -> postgresql.Insert | sqlite.Insert:

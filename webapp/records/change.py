@@ -9,9 +9,9 @@ from sqlalchemy import func, select
 
 from webapp import audit, clock, settings
 from webapp.accounts.permissions import Actor
-from webapp.cases.models import Case
-from webapp.db import Base, Referenced, db, new_rows
-from webapp.db.bulk import among
+from webapp.cases.models import Case, assignments
+from webapp.db import Base, Referenced, db
+from webapp.db.bulk import among, insert_many, insert_objects
 from webapp.errors import UserError
 from webapp.events.models import Event, Registration
 from webapp.events.planning import Scope
@@ -25,7 +25,8 @@ T = TypeVar("T")
 R = TypeVar("R", bound=Referenced)
 WITHOUT_NOTIFYING = "saved without notifying"  # As the audit log names it.
 FEW = 20  # More immediate mail than this from one change is bulk, and lets other immediate mail go first.
-_NUMEROUS = (Person, Event, Registration, Case)  # What imports bring by the thousand.
+# What imports bring by the thousand, with the columns that tell their rows apart. None refers to a later one.
+_NUMEROUS = {Person: ("ref",), Event: ("ref",), Registration: ("event_id", "person_id"), Case: ("ref",)}
 _MANY = 100
 
 
@@ -103,7 +104,7 @@ class Change:
         return row, None
 
     def add(self, row: Base) -> None:
-        if isinstance(row, _NUMEROUS):
+        if type(row) in _NUMEROUS:
             self._new.append(row)
         else:
             db.session.add(row)
@@ -151,7 +152,7 @@ class Change:
         db.session.flush()
         if in_bulk:
             # The session has taken in those that one of its own rows refers to.
-            new_rows.store([row for row in new if row not in db.session])
+            _insert_in_bulk([row for row in new if row not in db.session])
         actions, self._after_flush = self._after_flush, []
         for action in actions:
             action()
@@ -175,3 +176,10 @@ class Change:
         for about, number in self._withheld.items():
             detail = f"{plural(number, 'mail was', 'mails were')} not sent"
             audit.record(self.actor.name, WITHOUT_NOTIFYING, detail, about=about)
+
+
+def _insert_in_bulk(new: list[Base]) -> None:
+    for model, unique in _NUMEROUS.items():
+        insert_objects(model, [row for row in new if type(row) is model], unique)
+    cases = (row for row in new if isinstance(row, Case))
+    insert_many(assignments, [{"case_id": case.id, "user_id": user.id} for case in cases for user in case.staff])
