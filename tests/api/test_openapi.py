@@ -11,11 +11,15 @@ from schemathesis.specs.openapi.checks import negative_data_rejection, positive_
 
 from tests.support.api import some_of_everything
 from tests.support.web import Client
-from webapp.api.operations import OPERATIONS
+from webapp.outbox.kinds import KINDS
 from webapp.records.base import TYPES
 from webapp.settings import Settings
 
 EXAMPLES = int(os.environ.get("API_EXAMPLES", 10))
+OPERATIONS = [
+    *("apply_records", "accept_bounce", "list_notifications", "get_notification", "get_message", "get_task"),
+    *("retry", "resend", "cancel", "dismiss", "explain_notification", "explain_event", "explain_case"),
+]
 # Every other check applies to every operation.
 CANNOT_APPLY = {
     # No schema can say which refs exist. And records are as lenient here as in an import: "yes" is true, 7 is "7".
@@ -36,6 +40,9 @@ def document(office):
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 def test_the_document_is_valid_and_follows_the_models(document):
     schemathesis.openapi.from_dict(document).validate()
+    assert {one["operationId"] for path in document["paths"].values() for one in path.values()} == set(OPERATIONS)
+    listing = {one["name"]: one["schema"] for one in document["paths"]["/api/v1/notifications"]["get"]["parameters"]}
+    assert listing["kind"]["enum"] == list(KINDS)
     body = document["paths"]["/api/v1/records"]["post"]["requestBody"]["content"]["application/json"]["schema"]
     assert body["items"]["discriminator"]["mapping"].keys() == TYPES.keys()
     schemas = document["components"]["schemas"]
@@ -44,7 +51,7 @@ def test_the_document_is_valid_and_follows_the_models(document):
     assert schemas["DefinitionRecord"]["properties"]["amount"] == {"type": "integer", "minimum": 1}
 
 
-@pytest.mark.parametrize("name", [view.__name__ for view in OPERATIONS])
+@pytest.mark.parametrize("name", OPERATIONS)
 def test_schemathesis_finds_no_fault(office, api, document, name):
     some_of_everything(office)
     ids = [entry["id"] for entry in office.history()]

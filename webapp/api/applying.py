@@ -12,7 +12,7 @@ from webapp import fields, records
 from webapp.accounts.permissions import Actor
 from webapp.api import intake
 from webapp.api.intake import Query
-from webapp.api.operations import BYTES, JSON, Operation, as_json
+from webapp.api.operations import as_json, blueprint, operation
 from webapp.api.shapes import Applied, Noted, Problem
 from webapp.db import waiting
 from webapp.errors import Forbidden, UserError
@@ -34,8 +34,9 @@ class How(Query):
 _TOO_MUCH = f"More than {MOST_BYTES // 2**20} MB, {MOST_RECORDS:,} records or {MOST_VALUES:,} values."
 
 
-@Operation("POST", "/records", (), Applied, How, JSON, {413: _TOO_MUCH})
-def apply_records(actor: Actor, how: How) -> Applied | Response:
+@blueprint.post("/records")
+@operation(Applied, refusals={413: _TOO_MUCH}, takes_body=True)
+def apply_records(actor: Actor, query: How) -> Applied | Response:
     """Create or update things, all or none.
 
     A field that is left out keeps its value, and the same record twice changes nothing. Each type of record needs
@@ -44,10 +45,10 @@ def apply_records(actor: Actor, how: How) -> Applied | Response:
     placed = [(f"record {number}", data) for number, data in enumerate(_listed(intake.body(MOST_BYTES)), 1)]
     for where, data in placed:
         _require_permission(actor, where, data)
-    act = records.preview if how.preview else records.apply
+    act = records.preview if query.preview else records.apply
     try:
         waiting.limit_statements(MOST_SECONDS)
-        report = act(placed, actor, notify=how.notify, in_page=True, seconds=MOST_SECONDS)
+        report = act(placed, actor, notify=query.notify, in_page=True, seconds=MOST_SECONDS)
     except (TimeoutError, OperationalError) as error:
         if isinstance(error, OperationalError) and not waiting.ran_out(error):
             raise
@@ -58,8 +59,9 @@ def apply_records(actor: Actor, how: How) -> Applied | Response:
     return Applied.model_validate(report)
 
 
-@Operation("POST", "/bounces", ("resend",), Noted, takes=BYTES, refusals={413: "The report is too large."})
-def accept_bounce(_actor: Actor, _query: Query) -> Noted:
+@blueprint.post("/bounces")
+@operation(Noted, "resend", refusals={413: "The report is too large."}, takes_body=True)
+def accept_bounce(_actor: Actor) -> Noted:
     """Record a bounce, delay or complaint.
 
     The body is the whole report, as it was received. The same report twice changes nothing.

@@ -1,11 +1,10 @@
 """Reading a call's query string and body."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
 from flask import abort, request
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from webapp import fields
 from webapp.errors import UserError
 
 LARGEST_ID = 2**63 - 1
@@ -17,16 +16,6 @@ class Query(BaseModel):
     """An unknown parameter is refused: a misspelt `notify=false` must not send mail."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
-
-    @classmethod
-    def read(cls) -> Self:
-        for name, values in request.args.lists():
-            if len(values) > 1:
-                raise UserError("is given more than once", field=name[:80])
-        try:
-            return cls.model_validate(request.args.to_dict())
-        except ValidationError as error:
-            raise fields.refusal(error) from None
 
 
 def no_body() -> None:

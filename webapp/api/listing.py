@@ -25,8 +25,7 @@ _DAY: dict[str, Any] = {"format": "date"}
 
 
 def _one_of(choices: Iterable[str], description: str) -> Any:
-    """The choices are read when the document is made, by when every kind is declared."""
-    return Field("", description=description, json_schema_extra=lambda schema: schema.update(enum=list(choices)))
+    return Field("", description=description, json_schema_extra={"enum": list(choices)})
 
 
 class Listing(Query):

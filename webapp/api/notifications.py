@@ -6,12 +6,13 @@ from typing import Any
 
 from flask import Response, abort
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 from sqlalchemy import select
 
 from webapp.accounts.permissions import Actor
 from webapp.api.intake import Count, Query
 from webapp.api.listing import Listing
-from webapp.api.operations import MAIL, Operation
+from webapp.api.operations import MAIL, blueprint, operation
 from webapp.api.shapes import Acted, NotificationWithResends, Page
 from webapp.db import db
 from webapp.errors import UserError
@@ -34,66 +35,74 @@ class WhichAttempt(Query):
 
 
 class AttemptsSeen(Query):
-    attempts_seen: Count | None = Field(None, description="It is retried only while it has this many attempts.")
+    attempts_seen: Count | SkipJsonSchema[None] = Field(
+        None, description="It is retried only while it has this many attempts."
+    )
 
 
 class ResendsSeen(Query):
     resends_seen: Count = Field(0, description="It is resent only while it has this many resends.")
 
 
-@Operation("GET", "/notifications", ("history",), Page, Listing, refusals={404: "A ref names nothing."})
-def list_notifications(actor: Actor, wanted: Listing) -> dict[str, Any]:
+@blueprint.get("/notifications")
+@operation(Page, "history", refusals={404: "A ref names nothing."})
+def list_notifications(actor: Actor, query: Listing) -> dict[str, Any]:
     """List notifications with their attempts, a page at a time."""
-    newest, key = wanted.order == "newest", Notification.id
-    query = select(Notification).where(*wanted.conditions(actor)).order_by(key.desc() if newest else key)
-    if wanted.cursor:
-        query = query.where(key < wanted.cursor if newest else key > wanted.cursor)
-    rows = db.session.scalars(query.options(*WITH_EVIDENCE).limit(wanted.limit + 1)).all()
-    page = rows[: wanted.limit]
+    newest, key = query.order == "newest", Notification.id
+    found = select(Notification).where(*query.conditions(actor)).order_by(key.desc() if newest else key)
+    if query.cursor:
+        found = found.where(key < query.cursor if newest else key > query.cursor)
+    rows = db.session.scalars(found.options(*WITH_EVIDENCE).limit(query.limit + 1)).all()
+    page = rows[: query.limit]
     return {
         "notifications": [visibility.as_data(actor, mail) for mail in page],
         "next_cursor": page[-1].id if len(rows) > len(page) else None,
     }
 
 
-@Operation("GET", _ONE, ("history",), NotificationWithResends, refusals=_MISSING)
-def get_notification(actor: Actor, _query: Query, id: int) -> dict[str, Any]:
+@blueprint.get(_ONE)
+@operation(NotificationWithResends, "history", refusals=_MISSING)
+def get_notification(actor: Actor, id: int) -> dict[str, Any]:
     """Read one notification with its attempts."""
     mail = _found(id)
     return visibility.as_data(actor, mail) | {"resends": [again.id for again in actions.resends_of(mail)]}
 
 
-@Operation("GET", f"{_ONE}/mail.eml", ("history",), bytes, WhichAttempt, refusals={404: "No such message is stored."})
-def get_message(actor: Actor, which: WhichAttempt, id: int) -> Response:
+@blueprint.get(f"{_ONE}/mail.eml")
+@operation(None, "history", refusals={404: "No such message is stored."})
+def get_message(actor: Actor, query: WhichAttempt, id: int) -> Response:
     """Download the mail as it was sent, with personal links blanked."""
-    _, message = stored.message_of(_readable(actor, id), which.attempt)
+    _, message = stored.message_of(_readable(actor, id), query.attempt)
     if not message:
         abort(404, "no such message is stored for this notification")
     disposition = f"attachment; filename=notification-{id}.eml"
     return Response(message.data, headers={"Content-Disposition": disposition}, content_type=MAIL)
 
 
-@Operation("GET", f"{_ONE}/why", ("history",), Answer, refusals=_MISSING)
-def explain_notification(actor: Actor, _query: Query, id: int) -> Answer:
+@blueprint.get(f"{_ONE}/why")
+@operation(Answer, "history", refusals=_MISSING)
+def explain_notification(actor: Actor, id: int) -> Answer:
     """Ask why this mail has or has not gone."""
     return why_mail.explain(_found(id), Asking(actor))
 
 
-@Operation("POST", f"{_ONE}/retry", ("resend",), Acted, AttemptsSeen, refusals=_NOT_NOW)
-def retry(actor: Actor, seen: AttemptsSeen, id: int) -> Acted:
+@blueprint.post(f"{_ONE}/retry")
+@operation(Acted, "resend", refusals=_NOT_NOW)
+def retry(actor: Actor, query: AttemptsSeen, id: int) -> Acted:
     """Make another attempt of failed mail, now.
 
     Without `attempts_seen`, a second call within five seconds changes nothing.
     """
     mail = _readable(actor, id)
     with _committed():
-        ids = actions.retry(mail, actor.name, seen.attempts_seen)
+        ids = actions.retry(mail, actor.name, query.attempts_seen)
     queues.dispatch(ids)
     return _acted(mail, bool(ids))
 
 
-@Operation("POST", f"{_ONE}/resend", ("resend",), Acted, ResendsSeen, refusals=_NOT_AGAIN)
-def resend(actor: Actor, seen: ResendsSeen, id: int) -> Acted:
+@blueprint.post(f"{_ONE}/resend")
+@operation(Acted, "resend", refusals=_NOT_AGAIN)
+def resend(actor: Actor, query: ResendsSeen, id: int) -> Acted:
     """Make a new notification from finished mail, with the current data, address and template.
 
     Called again, it gives the resend that exists. For a further one, set `resends_seen` to the number there are.
@@ -102,15 +111,16 @@ def resend(actor: Actor, seen: ResendsSeen, id: int) -> Acted:
     with _committed():
         actions.lock(mail)
         earlier = actions.resends_of(mail)
-        if seen.resends_seen > len(earlier):  # Each repeat of such a call would send another.
-            raise UserError(f"resends_seen is {seen.resends_seen}, but the number of resends is {len(earlier)}.")
-        again, is_new = actions.resend(mail, actor.name, seen.resends_seen)
+        if query.resends_seen > len(earlier):  # Each repeat of such a call would send another.
+            raise UserError(f"resends_seen is {query.resends_seen}, but the number of resends is {len(earlier)}.")
+        again, is_new = actions.resend(mail, actor.name, query.resends_seen)
     queues.dispatch([again.id] if is_new else [])
     return _acted(again, is_new)
 
 
-@Operation("POST", f"{_ONE}/cancel", ("resend",), Acted, refusals=_NOT_NOW)
-def cancel(actor: Actor, _query: Query, id: int) -> Acted:
+@blueprint.post(f"{_ONE}/cancel")
+@operation(Acted, "resend", refusals=_NOT_NOW)
+def cancel(actor: Actor, id: int) -> Acted:
     """Cancel pending mail that is not yet on its way."""
     mail = _readable(actor, id)
     with _committed():
@@ -118,8 +128,9 @@ def cancel(actor: Actor, _query: Query, id: int) -> Acted:
     return _acted(mail, changed)
 
 
-@Operation("POST", f"{_ONE}/dismiss", ("resend",), Acted, refusals=_NOT_NOW)
-def dismiss(actor: Actor, _query: Query, id: int) -> Acted:
+@blueprint.post(f"{_ONE}/dismiss")
+@operation(Acted, "resend", refusals=_NOT_NOW)
+def dismiss(actor: Actor, id: int) -> Acted:
     """Decide that mail which failed or bounced needs no more attention. Nothing is sent."""
     mail = _readable(actor, id)
     with _committed():

@@ -1,88 +1,90 @@
-"""The OpenAPI document, made from the declared operations."""
+"""The OpenAPI document: Spectree's, with the bodies and headers that it has no way to declare."""
 
-import inspect
-from collections.abc import Callable
+from copy import deepcopy
 from functools import cache
 from typing import Any
 
 from flask import Response, request
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 
-from webapp.api import schemas
 from webapp.api.applying import MOST_RECORDS
-from webapp.api.callers import MOST_A_MINUTE
-from webapp.api.intake import LARGEST_ID
-from webapp.api.operations import JSON, MAIL, OPERATIONS, Operation, as_json, blueprint
-from webapp.api.schemas import Schema
-from webapp.api.shapes import Problem
+from webapp.api.intake import LARGEST_ID, Query
+from webapp.api.operations import JSON, MAIL, api, as_json, blueprint
+from webapp.records.base import TYPES, Record
+from webapp.records.site import SettingsRecord
+from webapp.settings import Settings
 
-_ID = "<bigint:id>"
-_ID_PARAMETER = {
-    "name": "id",
-    "in": "path",
-    "required": True,
-    "schema": {"type": "integer", "minimum": 1, "maximum": LARGEST_ID},
-}
-_REFUSALS = {
-    400: "The input is wrong. Nothing was changed.",
-    401: "The token is missing, unknown or revoked.",
-    403: "The token's role lacks the permission that the message names.",
-    429: f"More than {MOST_A_MINUTE:,} calls in a minute.",
-    503: "The database is away, or too busy.",
-}
-_HEADERS = {
-    401: {"WWW-Authenticate": {"required": True, "schema": {"type": "string"}}},
-    429: {"Retry-After": {"required": True, "schema": {"type": "integer"}}},
-}
+Schema = dict[str, Any]
+_REF = "#/components/schemas/{model}"
 _RAW = {"schema": {"type": "string", "format": "binary"}}
+_BOUNDS = {"ge": "minimum", "le": "maximum"}  # Pydantic keeps its own name for a bound that follows a validator.
 
 
 @blueprint.get("/openapi.json")
 def document() -> Response:
     """It holds nothing of this site's, so it needs no token."""
-    return as_json(_described() | {"servers": [{"url": request.script_root or "/"}]})
+    return as_json(_completed() | {"servers": [{"url": request.script_root or "/"}]})
 
 
 @cache
-def _described() -> Schema:
-    paths: dict[str, Schema] = {}
-    for view, operation in OPERATIONS.items():
-        path = f"{blueprint.url_prefix}{operation.rule.replace(_ID, '{id}')}"
-        paths.setdefault(path, {})[operation.method.lower()] = _operation(view, operation)
-    answers = {Problem, *(operation.gives for operation in OPERATIONS.values())} - {bytes}
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": "Postbook", "version": "1"},
-        "security": [{"token": []}],
-        "paths": paths,
-        "components": {
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": schemas.components(answers),
-        },
+def _completed() -> Schema:
+    spec: Schema = deepcopy(api.spec)
+    operations = {one["operationId"]: one for path in spec["paths"].values() for one in path.values()}
+    for one in operations.values():
+        one["responses"]["401"]["headers"] = {"WWW-Authenticate": {"required": True, "schema": {"type": "string"}}}
+        one["responses"]["429"]["headers"] = {"Retry-After": {"required": True, "schema": {"type": "integer"}}}
+        for parameter in one["parameters"]:
+            if parameter["in"] == "path":  # Spectree does not know the converter `bigint`.
+                parameter["schema"] = {"type": "integer", "minimum": 1, "maximum": LARGEST_ID}
+            elif parameter["schema"].get("default", 0) in (None, ""):  # These mean "left out", and cannot be sent.
+                del parameter["schema"]["default"]
+    operations["get_message"]["responses"]["200"]["content"] = {MAIL: _RAW}
+    operations["accept_bounce"]["requestBody"] = {"required": True, "content": {"application/octet-stream": _RAW}}
+    operations["apply_records"]["requestBody"] = {"required": True, "content": {JSON: {"schema": _list_of_records()}}}
+    for query in (Query, *Query.__subclasses__()):  # Nothing refers to these, as their fields are the parameters.
+        spec["components"]["schemas"].pop(query.__name__, None)
+    spec["components"]["schemas"] |= _record_schemas()
+    return spec
+
+
+class _Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def bytes_schema(self, schema: Any) -> Schema:
+        return {"type": "string", "contentEncoding": "base64"}
+
+    def time_schema(self, schema: Any) -> Schema:
+        """The format `time` would demand an offset, which a time on the wall clock must not have."""
+        return {"type": "string", "pattern": r"^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$"}
+
+
+def _list_of_records() -> Schema:
+    mapping = {name: _REF.format(model=record.__name__) for name, record in sorted(TYPES.items())}
+    choices = [{"$ref": target} for target in mapping.values()]
+    record = {"oneOf": choices, "discriminator": {"propertyName": "type", "mapping": mapping}}
+    return {"type": "array", "maxItems": MOST_RECORDS, "items": record}
+
+
+def _record_schemas() -> Schema:
+    """`records` checks them one by one, for every way in, so Spectree is not given their models."""
+    adapters: Any = [(model, "validation", TypeAdapter[Any](model)) for model in (*TYPES.values(), Settings)]
+    found: Schema = TypeAdapter.json_schemas(adapters, ref_template=_REF, schema_generator=_Generator)[1]["$defs"]
+    found[SettingsRecord.__name__] = found.pop(Settings.__name__)
+    return found | {record.__name__: _as_record(record, found[record.__name__]) for record in TYPES.values()}
+
+
+def _as_record(record: type[Record], schema: Schema) -> Schema:
+    fields = {name: _as_field(one) for name, one in schema["properties"].items()}
+    return schema | {
+        "title": record.__name__,
+        "description": f"Needs the {' or '.join(record.needs)} permission.",
+        "properties": {"type": {"type": "string", "const": record.type_name}, **fields},
+        "required": ["type", *schema.get("required", ())],
     }
 
 
-def _operation(view: Callable[..., Any], operation: Operation) -> Schema:
-    summary, _, more = (inspect.getdoc(view) or "").partition("\n\n")
-    needs = f"Needs {' and '.join(f'`{name}`' for name in operation.needs)}." if operation.needs else ""
-    gives = {MAIL: _RAW} if operation.gives is bytes else _json(schemas.ref(operation.gives))
-    refusals = {str(code): _refusal(code, text) for code, text in sorted({**_REFUSALS, **operation.refusals}.items())}
-    described = {
-        "operationId": view.__name__,
-        "summary": summary,
-        "description": f"{more} {needs}".strip(),
-        "parameters": [_ID_PARAMETER] * (_ID in operation.rule) + schemas.parameters(operation.query),
-        "responses": {"200": {"description": "Done.", "content": gives}, **refusals},
-    }
-    if operation.takes:
-        listed = {"type": "array", "maxItems": MOST_RECORDS, "items": schemas.any_record()}
-        content = _json(listed) if operation.takes == JSON else {operation.takes: _RAW}
-        described["requestBody"] = {"required": True, "content": content}
-    return described
-
-
-def _refusal(code: int, text: str) -> Schema:
-    return {"description": text, "headers": _HEADERS.get(code, {}), "content": _json(schemas.ref(Problem))}
-
-
-def _json(schema: Schema) -> Schema:
-    return {JSON: {"schema": schema}}
+def _as_field(schema: Schema) -> Schema:
+    """Without its default: a field that is left out keeps its value, and a generated client must not fill it in."""
+    return {_BOUNDS.get(key, key): value for key, value in schema.items() if key != "default"}

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from webapp.accounts.permissions import Actor
 from webapp.api.intake import Count, Query, Ref
-from webapp.api.operations import Operation
+from webapp.api.operations import blueprint, operation
 from webapp.cases.models import Case
 from webapp.db.search import by_ref
 from webapp.events.models import Event
@@ -25,13 +25,15 @@ class AboutCase(Query):
     before: Count = Field(0, description="The `earlier` of the answer before, for older entries.")
 
 
-@Operation("GET", "/why/event", ("history",), Answer, AboutEvent, refusals=_UNKNOWN)
-def explain_event(actor: Actor, about: AboutEvent) -> Answer:
+@blueprint.get("/why/event")
+@operation(Answer, "history", refusals=_UNKNOWN)
+def explain_event(actor: Actor, query: AboutEvent) -> Answer:
     """Ask why a person did or did not get each mail about an event."""
-    return why_event.explain(by_ref(Event, about.event), by_ref(Person, about.person), Asking(actor))
+    return why_event.explain(by_ref(Event, query.event), by_ref(Person, query.person), Asking(actor))
 
 
-@Operation("GET", "/why/case", ("history", "cases"), Answer, AboutCase, refusals=_UNKNOWN)
-def explain_case(actor: Actor, about: AboutCase) -> Answer:
+@blueprint.get("/why/case")
+@operation(Answer, "history", "cases", refusals=_UNKNOWN)
+def explain_case(actor: Actor, query: AboutCase) -> Answer:
     """Ask why a case's client and staff did or did not get each mail."""
-    return why_case.explain(by_ref(Case, about.case), Asking(actor), about.before)
+    return why_case.explain(by_ref(Case, query.case), Asking(actor), query.before)

@@ -28,7 +28,7 @@ class UtcTime(TypeDecorator[datetime]):
     cache_ok = True
 
     def load_dialect_impl(self, dialect: Dialect) -> DateTime:
-        return _SqliteTime() if dialect.name == "sqlite" else DateTime()
+        return _SqliteTime() if dialect.name == "sqlite" else DateTime()  # type: ignore[no-untyped-call]
 
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         if value is None:
