@@ -7,8 +7,6 @@ from base64 import b64encode
 from itertools import count
 from statistics import median
 
-from flask import current_app
-
 from benchmarks import sink
 from benchmarks.stage import deployment
 from tests.support.web import Client
@@ -31,8 +29,8 @@ RECORDS = {
 def measure(services, options):
     many = min(MOST_RECORDS, int(5_000 * options.size))
     print(f"\nAPI writes on PostgreSQL, with no worker running. Small calls are the median of {SAMPLES}")
-    with sink.running() as server, deployment(services, server):
-        post = _poster()
+    with sink.running() as server, deployment(services, server) as site:
+        post = _poster(site)
         for name, make in RECORDS.items():
             made = ({"type": name, **make(number)} for number in count())
             one = median(post("records", [next(made)]) for _ in range(SAMPLES))
@@ -46,8 +44,8 @@ def measure(services, options):
             print(f"  A {action}: {seconds * 1000:.0f} ms", flush=True)
 
 
-def _poster():
-    client = Client(current_app._get_current_object())
+def _poster(site):
+    client = Client(site.app)
     headers = {"Authorization": f"Bearer {api_tokens.create('benchmark', role_named('admin'), 'benchmark')}"}
     db.session.commit()
 

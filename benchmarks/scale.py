@@ -9,7 +9,6 @@ from contextvars import Context
 from datetime import timedelta
 from statistics import median
 
-from flask import current_app
 from flask.testing import FlaskClient
 from sqlalchemy import func, select
 
@@ -32,7 +31,7 @@ def measure(services, options):
         with sink.running() as server, deployment(services, server, sqlite=name == "SQLite") as site:
             million.fill(size)
             event_id = _large_event(site, crowd)
-            client = Client(current_app._get_current_object())
+            client = Client(site.app)
             client.submit("/login", {"email": add_user().email, "password": PASSWORD})
             events = [f"/events/{event_id}", f"/events/{event_id - 10}"]
             pages.measure(client, _token(site), events, times=20 if options.size >= 1 else 2)

@@ -33,8 +33,8 @@ def megabytes(pid, figure):
 
 
 class Deployment:
-    def __init__(self, env):
-        self.env = env
+    def __init__(self, env, app):
+        self.env, self.app = env, app
         self.processes = []
 
     def apply(self, data, **options):
@@ -82,10 +82,10 @@ def deployment(services, sink, connections=8, sqlite=False):
             "MAIL_FROM": "office@example.org",
             "BASE_URL": "https://postbook.example.org",
         }
-        with create_app(Config.from_env(env)).app_context():
+        with (app := create_app(Config.from_env(env))).app_context():
             schema.upgrade()
             try:
-                yield Deployment(env)
+                yield Deployment(env, app)
             finally:
                 db.session.remove()
                 db.engine.dispose()

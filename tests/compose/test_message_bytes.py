@@ -44,7 +44,7 @@ def parsed(data):
         assert not part.defects
         assert not any(value.defects for value in part.values())
         if part["Content-Transfer-Encoding"] in ("quoted-printable", "base64"):
-            assert all(len(line) <= 76 for line in part._payload.split("\r\n"))
+            assert all(len(line) <= 76 for line in part.get_payload().split("\r\n"))
     return message
 
 

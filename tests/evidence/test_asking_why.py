@@ -58,7 +58,7 @@ def test_the_command_refuses_what_it_cannot_find(office):
 
 @sqlite_only
 def test_every_place_is_a_page(office):
-    assert {endpoint for _, endpoint, _ in places._PLACES.values()} <= office.app.view_functions.keys()
+    assert {endpoint for _, endpoint, _ in places.PLACES.values()} <= office.app.view_functions.keys()
 
 
 def test_an_auditor_is_offered_no_case_and_no_form(office, sign_in):

@@ -78,7 +78,8 @@ def live_site(office):
     office.set_env(BASE_URL=(url := f"http://127.0.0.1:{port}"))
     yield url
     server.task_dispatcher.shutdown()
-    server.trigger.pull_trigger(lambda: wasyncore.close_all(server._map))
+    # Waitress has no public way to close the connections that the browser keeps open.
+    server.trigger.pull_trigger(lambda: wasyncore.close_all(server._map))  # noqa: SLF001
     thread.join(5)
 
 

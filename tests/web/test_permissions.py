@@ -1,5 +1,6 @@
 """Every route, against the tables in access/. A key there is an endpoint or a whole blueprint."""
 
+import re
 import tomllib
 from pathlib import Path
 
@@ -23,14 +24,15 @@ def expected(endpoint):
     return TABLE.get(endpoint)
 
 
-def example(converter):
-    """An id that nothing has, so that an allowed request changes nothing."""
-    return min(converter.items) if hasattr(converter, "items") else 987654
+def example(placeholder):
+    """One of the words that it allows, or an id that nothing has, so that an allowed request changes nothing."""
+    choices = re.match(r"<any\((.*)\):", placeholder[0])
+    return min(re.findall(r"[\w.-]+", choices[1])) if choices else "987654"
 
 
 def routes(app):
     for rule in app.url_map.iter_rules():
-        url = rule.build({name: example(converter) for name, converter in rule._converters.items()})[1]
+        url = re.sub("<.*?>", example, rule.rule)
         for method in sorted(rule.methods - {"HEAD", "OPTIONS"}):
             yield method, url, rule.endpoint, expected(rule.endpoint)
 

@@ -42,8 +42,9 @@ def _completed() -> Schema:
     operations["get_message"]["responses"]["200"]["content"] = {MAIL: _RAW}
     operations["accept_bounce"]["requestBody"] = {"required": True, "content": {"application/octet-stream": _RAW}}
     operations["apply_records"]["requestBody"] = {"required": True, "content": {JSON: {"schema": _list_of_records()}}}
-    for query in (Query, *Query.__subclasses__()):  # Nothing refers to these, as their fields are the parameters.
-        spec["components"]["schemas"].pop(query.__name__, None)
+    # Nothing refers to the models of queries, as their fields are listed as parameters.
+    for name in (Query.__name__, *(query.__name__ for query in Query.__subclasses__())):
+        spec["components"]["schemas"].pop(name, None)
     spec["components"]["schemas"] |= _record_schemas()
     return spec
 
@@ -69,7 +70,8 @@ def _list_of_records() -> Schema:
 
 def _record_schemas() -> Schema:
     """`records` checks them one by one, for every way in, so Spectree is not given their models."""
-    adapters: Any = [(model, "validation", TypeAdapter[Any](model)) for model in (*TYPES.values(), Settings)]
+    models: list[Any] = [*TYPES.values(), Settings]
+    adapters: Any = [(model, "validation", TypeAdapter(model)) for model in models]
     found: Schema = TypeAdapter.json_schemas(adapters, ref_template=_REF, schema_generator=_Generator)[1]["$defs"]
     found[SettingsRecord.__name__] = found.pop(Settings.__name__)
     return found | {record.__name__: _as_record(record, found[record.__name__]) for record in TYPES.values()}

@@ -6,10 +6,12 @@ over its limit, so the form refuses it as it would any other, in its own words.
 
 import os
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, Any
 
 from flask import Request
+from werkzeug.datastructures import FileStorage, ImmutableMultiDict
 from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge
+from werkzeug.utils import cached_property
 from werkzeug.wsgi import get_input_stream
 
 MOST_BYTES = 2 * 1024 * 1024  # Of a request with no upload, and of the text beside an upload.
@@ -46,25 +48,35 @@ class ShortenedBody:
 
 
 class ShorteningRequest(Request):
-    def _load_form_data(self) -> None:
+    @cached_property
+    def form(self) -> ImmutableMultiDict[str, str]:
+        return self._parse_shortened()[0] if self._is_too_large() else super().form
+
+    @cached_property
+    def files(self) -> ImmutableMultiDict[str, FileStorage]:
+        return self._parse_shortened()[1] if self._is_too_large() else super().files
+
+    def _is_too_large(self) -> bool:
         limit = self.max_content_length or MOST_BYTES
-        if "form" in vars(self) or self.mimetype != "multipart/form-data" or (self.content_length or 0) <= limit:
-            return super()._load_form_data()
-        body = ShortenedBody(limit)
+        return self.mimetype == "multipart/form-data" and (self.content_length or 0) > limit
+
+    def _parse_shortened(self) -> tuple[Any, Any]:
+        body = ShortenedBody(limit := self.max_content_length or MOST_BYTES)
         try:
             whole = get_input_stream(self.environ, max_content_length=LARGEST_UPLOAD)
             while data := whole.read(END_BYTES):
                 body.append(data)
-            vars(self)["stream"] = body.getfile()
-            super()._load_form_data()
+            parser = self.make_form_data_parser()
+            parsed: Any = parser.parse(body.getfile(), self.mimetype, self.content_length, self.mimetype_params)
         except ClientDisconnected:
             raise RequestEntityTooLarge from None
         finally:
             body.close()
+        _, self.form, self.files = parsed  # The body can be read only once, so this answers for both.
         # If no file accounts for the size, then a shortened one might pass for whole.
         if not any(_size(file.stream) > limit - MOST_BYTES for file in self.files.values()):
             raise RequestEntityTooLarge
-        return None
+        return self.form, self.files
 
 
 def _size(file: IO[bytes]) -> int:

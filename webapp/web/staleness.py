@@ -68,7 +68,8 @@ def _values(field: Any) -> dict[str, None]:
     """As the page shows them, in order. Only a group of boxes has other than one."""
     if isinstance(field, SelectMultipleField):
         return dict.fromkeys(field.data or ())
-    text = str(field.data or "") if isinstance(field, BooleanField | SelectField) else field._value()
+    # Despite its name, `_value` is how WTForms documents that a field gives its text to a widget.
+    text = str(field.data or "") if isinstance(field, BooleanField | SelectField) else field._value()  # noqa: SLF001
     return {text.replace("\r\n", "\n"): None}
 
 

@@ -103,6 +103,10 @@ class _Sandbox(SandboxedEnvironment):
         self.filters = {name: _metered(name, function) for name, function in FILTERS.items()} | {_COUNTED: _counted}
         self.tests = {name: self.tests[name] for name in ("defined", "undefined", "none", "number", "string")}
 
+    def make_globals(self, d: object) -> dict[str, Any]:
+        """There are none, and copying Jinja's usual ChainMap would add a third to the time of a short template."""
+        return {}
+
     def getitem(self, obj: Any, argument: Any) -> Any:
         """Reaches data only, never a Python attribute."""
         if isinstance(obj, dict) and argument in obj:
@@ -146,18 +150,18 @@ class Program:
 
     def run(self, values: Mapping[str, object]) -> tuple[str, list[str]]:
         """The outline, which is the author's text with a mark for each value, and those values in order."""
-        run, template, outline = _Run(), self._template, ""
-        context = Context(_SANDBOX, {**self._blanks, **values, _RUN: run}, None, {})
-        pieces: Any = template.root_render_func(context)
+        run, outline = _Run(), ""
+        pieces: Any = self._template.generate({**self._blanks, **values, _RUN: run})
         try:
             for piece in pieces:
                 outline += piece
                 if len(outline) > MAX_OUTLINE:  # Thrown into the template, so that it has a line.
                     pieces.throw(TemplateError(f"The template's own text repeats past {MAX_OUTLINE:,} characters."))
         except (TemplateError, TypeError, ValueError, LookupError, ArithmeticError) as error:
-            lines = [line for frame, line in walk_tb(error.__traceback__) if "debug_info" in frame.f_globals]
+            # Jinja rewrites the traceback, so that the template's own lines appear in it.
+            lines = [line for frame, line in walk_tb(error.__traceback__) if frame.f_code.co_filename == "<template>"]
             problem = str(error) if isinstance(error, TemplateError) else "These values cannot be used in this way."
-            raise self.problem(problem, template.get_corresponding_lineno(lines[-1])) from error
+            raise self.problem(problem, lines[-1]) from error
         return outline, run.values
 
     def problem(self, message: str, line: int = 1) -> TemplateProblem:

@@ -8,7 +8,7 @@ from webapp.web.access import may_open
 from webapp.web.navigation import Link
 
 # The link's words, its endpoint, and the argument that takes what follows the colon.
-_PLACES = {
+PLACES = {
     "settings": ("Open Settings", "settings.index", "_anchor"),
     "settings:cases": ("Open Settings", "case_settings.index", None),
     "task": ("Open the task", "task.index", None),
@@ -33,6 +33,6 @@ def link_to(where: str | None) -> Link | None:
     if not where:
         return None
     name, _, value = where.partition(":")
-    words, endpoint, argument = _PLACES.get(where) or _PLACES[name]
+    words, endpoint, argument = PLACES.get(where) or PLACES[name]
     arguments: dict[str, Any] = {argument: value} if argument else {}
     return Link(words, url_for(endpoint, **arguments)) if may_open(endpoint) else None
