@@ -7,7 +7,7 @@ from tests.support.wording import NOTICE, framed, saved
 from webapp.db import db
 from webapp.editor.template_samples import PERSONAL_LINK
 from webapp.outbox.models import Notification
-from webapp.web.wording.editor import TEST_SENDS
+from webapp.web.wording.views import TEST_SENDS
 
 
 def preview(client, name, record, **fields):

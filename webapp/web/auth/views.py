@@ -1,4 +1,4 @@
-"""Signing in and out, by password or by link."""
+"""Signing in and out, by password or by link, and creating the first admin."""
 
 import re
 import time
@@ -11,11 +11,12 @@ from webapp import audit, records
 from webapp.accounts import first_admin, password_links
 from webapp.accounts.models import User
 from webapp.accounts.passwords import set_password
+from webapp.accounts.permissions import ADMIN, PERMISSIONS, Actor
 from webapp.accounts.signing_in import authenticate, user_at
 from webapp.accounts.throttle import Limit, TooMany
 from webapp.db import db
 from webapp.web.access import actor, public, signed_in, signed_in_user, start_session
-from webapp.web.auth import browsers, setup
+from webapp.web.auth import browsers
 from webapp.web.auth.forms import ForgottenForm, LoginForm, NewPasswordForm, SetupForm
 from webapp.web.client import client_address
 from webapp.web.display import site
@@ -23,6 +24,7 @@ from webapp.web.display import site
 blueprint = Blueprint("auth", __name__)
 RESETS_BY_CLIENT, RESETS_BY_ACCOUNT = Limit("resets by client", 20, 60), Limit("resets by account", 3, 60)
 _RESET_SECONDS = 0.25
+_SET_UP = Actor("set-up link", frozenset(PERMISSIONS))
 # Browsers read a backslash as a slash and drop tabs, so either could turn a path into another host.
 _LOCAL_PATH = re.compile(r"/(?!/)[^\\\x00-\x1f\x7f]*")
 
@@ -89,14 +91,14 @@ def choose_password(token: str) -> ResponseReturnValue:
 @blueprint.route("/setup/<token>", methods=["GET", "POST"])
 @public
 def set_up(token: str) -> ResponseReturnValue:
-    setup.require_live(token)
+    _require_live(token)
     # The request's host is only a suggestion, which the admin reads and confirms.
     form = SetupForm(data=site().settings.model_dump() | {"site_url": request.url_root.rstrip("/")})
     if site().address:
         del form.site_url
     if form.validate_on_submit():
         with form.catching():
-            return _enter(setup.create_admin(form, token), news="You are the first admin.")
+            return _enter(_create_admin(form, token), news="You are the first admin.")
     zone_is_open = request.method == "GET" and "timezone" not in site().settings.model_fields_set
     return render_template("auth/setup.html", form=form, zone_is_open=zone_is_open)
 
@@ -113,3 +115,21 @@ def _enter(user: User, wanted: str = "", news: str | None = None) -> Response:
     if news:
         flash(news, "success")
     return browsers.remember(user.email, redirect(wanted if _LOCAL_PATH.fullmatch(wanted) else url_for("start")))
+
+
+def _require_live(token: str) -> None:
+    if not first_admin.admits(token):
+        abort(404, "This set-up link has expired or been used. While there is no admin, each start prints a new one.")
+
+
+def _create_admin(form: SetupForm, token: str) -> User:
+    with records.changing(_SET_UP) as change:
+        _require_live(token)  # Again, now that changes take turns.
+        # Records may have brought this user in already, with no password.
+        ref = known.ref if (known := user_at(form.email.data or "")) else User.new_ref()
+        user = {"type": "user", "ref": ref, "role": ADMIN, "active": True, "email": form.email.data}
+        site = {"type": "settings", **form.values("name", "email", "password")}
+        records.apply_to(change, records.numbered(user | {"name": form.name.data}, site))
+        set_password(admin := change.require(User, ref, "email"), form.password.data or "")
+        audit.record(_SET_UP.name, first_admin.DONE, admin.email)
+    return admin
