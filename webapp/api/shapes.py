@@ -53,6 +53,8 @@ class Attempt(Shape):
     """The server's reply, or the error."""
     trigger: str
     """`immediate`, `schedule`, or who asked."""
+    account: str
+    """The mail account that it went by. `default` is that of SMTP_URL."""
     server: str
     duration_ms: int
     template: str | None
