@@ -1,4 +1,5 @@
 import io
+import time
 from zipfile import ZipFile
 
 import pytest
@@ -126,6 +127,7 @@ def test_a_worker_sends_held_mail_as_soon_as_a_change_lets_it_go(office, courses
     with office.worker():
         office.apply(*held, person("ann"), notice("ann"))
         wait_until(lambda: office.history(status="sent"))
+        time.sleep(1.5)  # Until the worker has noticed the new mail by itself too, and is idle.
         assert not inbox(office, "zoe")
         office.apply(mend)
         office.smtp.wait_for(2, timeout=2)

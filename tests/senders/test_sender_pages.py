@@ -52,7 +52,7 @@ def test_an_edit_keeps_an_account_that_has_gone(office, spare, sign_in):
     assert options(client.get(url), "account") == ["default", "spare (no longer set)"]
     client.submit(url, {"name": "Renamed"})
     refused = client.submit(adding, {"email": "new@example.org", "account": "spare"})
-    assert "MAIL_ACCOUNT_SPARE" in refused.errors["account"]
+    assert "no longer on offer" in refused.errors["account"]
     assert stored(Sender, "name", "account") == [("Renamed", "spare")]
 
 

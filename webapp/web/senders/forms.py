@@ -10,25 +10,16 @@ from webapp.web.display import alphabetical
 from webapp.web.forms import Form
 
 
-class _Choice(SelectField):
-    """A page leaves it out while there is nothing to choose. A form that is posted without it keeps what is stored."""
+class SenderField(SelectField):
+    """A page leaves it out while there are no senders. A form that is posted without it keeps the stored choice."""
 
-    def process_formdata(self, valuelist: list[str]) -> None:
-        if valuelist:
-            super().process_formdata(valuelist)
-
-    def pre_validate(self, form: object) -> None:
-        """The record checks the choice, and says more about a wrong one."""
-
-
-class SenderField(_Choice):
     def process_data(self, value: Sender | None) -> None:
         self.data = value.ref if value else ""
         senders = alphabetical(db.session.scalars(select(Sender)), "label")
         self.choices = [SelectChoice("", "The site's own"), *(SelectChoice(one.ref, one.label) for one in senders)]
 
 
-class AccountField(_Choice):
+class AccountField(SelectField):
     """The accounts of the environment, and any other that is stored already. A fallback may also be none."""
 
     def process_data(self, value: str | None) -> None:

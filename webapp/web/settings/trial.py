@@ -19,12 +19,9 @@ _UNDER_WAY = (Status.QUEUED, Status.PROCESSING)
 
 def send(address: str, sender_ref: str) -> int:
     """Waits a few seconds for the outcome, if one can come."""
-    address, ref = (
-        fields.checked("to", fields.Address, address),
-        fields.checked("sender", fields.OptionalRef, sender_ref),
-    )
+    address = fields.checked("to", fields.Address, address)
     with records.changing(actor()) as change:
-        sender_id = change.require(senders.Sender, ref, "sender").id if ref else senders.SITE
+        sender_id = change.require(senders.Sender, sender_ref, "sender").id if sender_ref else senders.SITE
         change.send(draft := trial.draft(address, actor().name, sender_id))
         pauses.probe_soon(change.now)
     mail = db.session.scalars(select(Notification).where(Notification.dedup_key == draft.key)).one()
