@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.outbox import SEVEN_DAYS_BEFORE, at_once, copies, holds, outcomes, statuses
-from tests.support.records import crowd, event, notices_to, person, registration
+from tests.support.records import crowd, edit, event, notices_to, person, registration
 from tests.support.services import wait_until
 from tests.support.smtp import SILENCE, SmtpServer
 from tests.support.why import causes, of_event
@@ -23,15 +23,8 @@ def spare(office):
 
 def course(office, *names, notify=True, reminders=(), **sender):
     """An event with a sender of its own, and these people booked."""
-    from webapp.events.models import Event
-    from webapp.outbox.senders import Sender
-
-    office.apply(event(reminders=list(reminders)))
-    db.session.add(one := Sender(ref="courses", email="courses@example.net", **sender))
-    db.session.commit()
-    one = one.id
-    office.get(Event, "workshop").sender_id = one
-    db.session.commit()
+    office.apply(edit("sender", "courses", email="courses@example.net", **sender))
+    office.apply(event(reminders=list(reminders), sender="courses"))
     office.apply(*map(person, names), *map(registration, names), notify=notify)
 
 
@@ -82,7 +75,7 @@ def test_another_accounts_pause_is_not_given_as_the_reason_for_a_wait(office, sp
     office.tick()
     course(office, "zoe", account="spare")
     assert "paused" in holds()
-    assert "paused" not in causes(of_event(office))
+    assert not causes(of_event(office)) & {"paused", "backlog"}
 
 
 def test_each_account_has_its_own_limits(office, spare):

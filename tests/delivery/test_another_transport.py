@@ -59,11 +59,13 @@ def test_each_mail_is_marked_before_it_is_handed_over_and_recorded_with_the_prov
     assert {entry["attempts"][0]["detail"] for entry in office.history()} == {f"200 id={n}" for n in range(1, 21)}
 
 
-def test_a_transport_that_raises_after_the_handover_leaves_that_mail_unconfirmed_and_the_rest_go(office, provider):
+def test_a_transport_that_raises_after_the_handover_leaves_that_mail_unconfirmed_and_pauses(office, provider):
     office.set_env(SMTP_CONNECTIONS=1)
     office.apply(*notices_to("bug", "zoe"))
     office.drain()
-    assert [outcomes(entry) for entry in office.history()] == [["unconfirmed"], ["sent"]]
+    assert "RuntimeError" in holds()["paused"]
+    office.drain()
+    assert [outcomes(entry) for entry in office.history()] == [["unconfirmed"], ["failed", "sent"]]
 
 
 def test_its_fault_of_the_account_pauses_until_a_probe_gets_through(office, provider):

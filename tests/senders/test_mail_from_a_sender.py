@@ -103,7 +103,7 @@ def test_mail_waits_and_says_why_while_its_account_is_gone(office, spare, course
     waiting, client = office.only(kind="registration.confirmed"), sign_in()
     assert (waiting["status"], waiting["attempts"]) == ("queued", [])
     assert "no_server" in why.causes(why.of_event(office)) & why.causes(why.of_case(office))
-    reason = "no account spare, so its mail waits. Set MAIL_ACCOUNT_SPARE and restart"
+    reason = "spare, is not configured, so any mail from it waits. Set MAIL_ACCOUNT_SPARE and restart"
     page = client.get("/senders")
     assert reason in page.soup.select_one(".site-alert").text
     assert "spare Not set" in page.visible_text
@@ -155,7 +155,7 @@ def test_the_test_mail_goes_as_any_sender(office, spare, courses, sign_in):
     page = client.submit("/settings", {"to": "me@example.org", "sender": "courses"})
     client.submit("/settings", {"to": "me@example.org"})
     office.set_env(MAIL_ACCOUNT_SPARE=None)
-    assert "There is no account spare" in client.get(page.request.url).soup.select_one("#server [role=status]").text
+    assert "spare, is not configured" in client.get(page.request.url).soup.select_one("#server [role=status]").text
     office.set_env(MAIL_ACCOUNT_SPARE=spare.url)
     office.drain()
     assert [origin(mail) for mail in spare.received + office.smtp.received] == [COURSES, SITE]

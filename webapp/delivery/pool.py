@@ -154,14 +154,14 @@ class Pool:
                     connection = await self.account.transport.connect()
         except ConnectFailed as failure:
             refusal = failure.result
-        except Exception:
+        except Exception as error:
             log.exception("A connection of the account %s failed unexpectedly", self.account.name)
-        finally:
-            self._open -= 1
+            refusal = Result(Disposition.ACCOUNT, f"{type(error).__name__}: see the worker's log", Cause.UNREACHABLE)
+        # It counts as open until this is known, so that the waiting mail stays here.
+        crowded = bool(refusal and self._open == 1 and await self._is_crowded(refusal))
+        self._open -= 1
         if refusal:
-            await self._after_refusal(refusal)
-        elif not self._open:
-            self._release_waiting()
+            self._after_refusal(refusal, crowded)
         if connection:
             await connection.close()
         await self.recorder.database.write(partial(leases.release, lease))
@@ -191,9 +191,8 @@ class Pool:
             self._sending -= 1
             self.recorder.count_sending(-1)
 
-    async def _after_refusal(self, refusal: Result) -> None:
+    def _after_refusal(self, refusal: Result, crowded: bool) -> None:
         """While other connections work, in any worker, a refused one only means that the server wants fewer."""
-        crowded = not self._open and await self._is_crowded(refusal)
         if self._open:
             self._ceiling = (self._open, monotonic() + 60)
         elif crowded:

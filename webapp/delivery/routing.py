@@ -122,8 +122,11 @@ class Routing:
 
     def holds_on(self, sender_id: int, *, may_fall_back: bool = True) -> list[Hold]:
         """The reasons that apply to one sender's mail."""
+        return self._holds(self.senders[sender_id], [self.account_of(sender_id, may_fall_back=may_fall_back)])
+
+    def account_of(self, sender_id: int, *, may_fall_back: bool = True) -> str:
         sender = self.senders[sender_id]
-        return self._holds(sender, [(may_fall_back and self.fallback_of(sender)) or sender.account])
+        return (may_fall_back and self.fallback_of(sender)) or sender.account
 
     def _holds(self, sender: SenderRow, accounts: list[str]) -> list[Hold]:
         found = [_not_configured(account) for account in accounts if account not in self.accounts]
@@ -153,7 +156,9 @@ class Routing:
 
 
 def _not_configured(account: str) -> Hold:
-    what = (
-        "No mail server is configured, so mail" if account == DEFAULT else f"There is no account {account}, so its mail"
+    if account == DEFAULT:
+        return Hold("no_server", "No mail server is configured, so mail waits. Set SMTP_URL and restart.", account)
+    mend = f"Set {variable_of(account)} and restart, or give the sender another account."
+    return Hold(
+        "no_server", f"A sender's account, {account}, is not configured, so any mail from it waits. {mend}", account
     )
-    return Hold("no_server", f"{what} waits. Set {variable_of(account)} and restart.", account)

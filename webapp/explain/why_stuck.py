@@ -34,7 +34,7 @@ def of_mail(mail: Notification, asking: Asking) -> list[Check]:
     sender_id = db.session.scalar(select(senders.id_of_notification()).select_from(_N).where(_N.id == mail.id))
     found = of_sender(asking, sender_id, due=due, needs_link=mail.needs_link, in_doubt=bool(mail.unconfirmed))
     found += of_task(asking, due=due, by_task=by_task)
-    if due and (ahead := _ahead_of(mail, asking)):
+    if due and (ahead := _ahead_of(mail, sender_id or senders.SITE, asking)):
         found.append(Check(BACKLOG, f"{mails(ahead)} ahead of it in the queue.", "task"))
     return found
 
@@ -66,8 +66,14 @@ def of_task(asking: Asking, *, due: bool, by_task: bool = True) -> list[Check]:
     ]
 
 
-def _ahead_of(mail: Notification, asking: Asking) -> int:
+def _ahead_of(mail: Notification, sender_id: int, asking: Asking) -> int:
+    """Each account has a queue of its own."""
+    its_queue = asking.routing.mail_for(asking.routing.account_of(sender_id, may_fall_back=not mail.unconfirmed))
+    if its_queue is None:
+        return 0
     sooner = is_due(asking.site, asking.now, [one for one in Priority if one < mail.priority])
     at = mail.next_attempt_at or asking.now
     alike = is_due(asking.site, at, [Priority(mail.priority)])
-    return count_up_to_limit(sooner) + count_up_to_limit(alike, (_N.next_attempt_at < at) | (_N.id < mail.id))
+    return count_up_to_limit(its_queue, sooner) + count_up_to_limit(
+        its_queue, alike, (_N.next_attempt_at < at) | (_N.id < mail.id)
+    )
