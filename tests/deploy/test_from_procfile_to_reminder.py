@@ -93,7 +93,7 @@ def test_two_workers_take_a_newcomer_from_a_fresh_install_to_a_received_reminder
         runs, before = shown_runs(page, "schedule").count(), last_ends(redis)
         choose_profile(page, "automatic")
         wait_until(lambda: not last_ends(redis).items() & before.items(), 90, "each periodic job to fire again")
-        assert redis.zcard(Scheduler.scheduled_jobs_key) == 3
+        assert sum(b"wake" not in job for job in redis.zrange(Scheduler.scheduled_jobs_key, 0, -1)) == 3
     wait_until(lambda: shown_runs(page, "schedule").count() > runs, what="their run in the log")
     subjects = [mail.message["Subject"] for mail in smtp.to("zoe@example.org")]
     assert subjects == ["Registration confirmed: Spring workshop", "Reminder: Spring workshop"]

@@ -10,6 +10,7 @@ from tests.support.services import free_port, wait_until
 from tests.support.smtp import SmtpServer
 from webapp.config import DEPLOYMENT_VARIABLES
 from webapp.operations.request_logs import section
+from webapp.transports import accounts
 
 PROCESSES = dict(line.split(": ", 1) for line in (ROOT / "Procfile").read_text().splitlines())
 
@@ -85,7 +86,8 @@ def test_app_json_starts_each_process_with_what_it_needs():
 
 
 def variables_read():
-    return set(re.findall(r'env(?:\.get\(|\[|, )"([A-Z_]+)"', (ROOT / "webapp/config.py").read_text()))
+    named = re.findall(r'env(?:\.get\(|\[|, )"([A-Z_]+)"', (ROOT / "webapp/config.py").read_text())
+    return {*named, accounts.variable_of("default"), accounts.variable_of("<name>")}
 
 
 def test_every_variable_is_documented():

@@ -14,7 +14,7 @@ from tests.support.browser import sqlite_only
 from tests.support.cases import case
 from tests.support.programs import postbook
 from tests.support.records import booking, notices_to, person, sender, user
-from webapp import clock, config, paths
+from webapp import clock, paths
 from webapp.cli.context import connected
 from webapp.config import Config
 from webapp.db import Base, db, schema
@@ -24,6 +24,7 @@ from webapp.operations import archive, restore, tables
 from webapp.outbox import pauses
 from webapp.outbox.models import Notification, StoredMessage
 from webapp.people.models import Person
+from webapp.transports import accounts
 
 SAMPLES = {
     int: 7,
@@ -150,7 +151,7 @@ def test_a_database_that_has_only_run_is_empty_and_one_with_data_is_not(backup, 
     postbook(new, "tick")
     with connected(Config.from_env(new)):
         db.session.add(Heartbeat(worker="old", at=clock.now()))
-        leases.acquire(config.current().mail_accounts["default"], 1, clock.now())
+        leases.acquire(accounts.parse("default", "smtp://localhost", 1), 1, clock.now())
         db.session.commit()
     assert postbook(new, "restore", file).exit_code == 0
     postbook(new, "resume")

@@ -7,7 +7,7 @@ from webapp.accounts import password_links
 from webapp.accounts.models import User
 from webapp.db import db
 from webapp.outbox import drafts
-from webapp.settings import store
+from webapp.transports.smtp import transport
 
 REMOTE = "smtp://mail.example.org"  # Only named: nothing here connects to it.
 
@@ -34,7 +34,7 @@ def test_the_pages_warn_when_real_people_could_not_open_the_links(office, sign_i
 
 def test_no_such_link_leaves_and_event_mail_still_goes(office, monkeypatch):
     # The test's own server stands for one on another machine.
-    monkeypatch.setattr(store, "is_loopback", lambda host: host == "::1")
+    monkeypatch.setattr(transport, "is_loopback", lambda host: False)
     office.set_env(BASE_URL=None)
     office.configure(own_url="http://[::1]:8000")
     office.apply(*booking(), user(), notify=False)

@@ -29,14 +29,14 @@ OLDEST_CLAIMS = (
 )
 
 
-def next_at(site: Site) -> datetime | None:
-    """When the first mail that a worker holds counts as left behind."""
+def is_due(site: Site, now: datetime) -> bool:
+    """Whether some mail has been held for so long that it counts as left behind."""
     oldest = zip(db.session.execute(select(*OLDEST_CLAIMS)).one(), _waits(site), strict=True)
-    return min((at + wait for at, wait in oldest if at), default=None)
+    return any(at and at + wait <= now for at, wait in oldest)
 
 
 def recover(site: Site, now: datetime) -> int:
-    if (next_at(site) or now + _ACCEPTED_WAIT) > now:
+    if not is_due(site, now):
         return 0
     any_mail, accepted = (now - wait for wait in _waits(site))
     left_behind = or_(_N.claimed_at <= any_mail, and_(_ACCEPTED, _N.handed_over_at <= accepted))

@@ -30,8 +30,8 @@ _SUMMARIES: list[Any] = [
     func.count(AccountState.paused_at),
     func.min(AccountState.probe_at),
 ]
-_TIMES: list[Any] = [*due.first_time(tuple(Priority)), background.FIRST_TIME, *recovery.OLDEST_CLAIMS]
-_STATE = select(*_TIMES, *(select(summary).scalar_subquery() for summary in _SUMMARIES))
+_TIMES: list[Any] = [*due.first_time(tuple(Priority)), background.FIRST_TIME]
+_STATE = select(*_TIMES, *recovery.OLDEST_CLAIMS, *(select(summary).scalar_subquery() for summary in _SUMMARIES))
 
 
 class Wakeups:
@@ -62,7 +62,8 @@ class Wakeups:
         send_at = _earliest(routing.next_send(due.AT_ONCE), routing.next_probe())
         if site.settings.profile != "automatic":
             return send_at, None
-        run_at = _earliest(routing.next_send(due.TIMED), recovery.next_at(site))
+        # Nearly all claimed mail ends in time, so its recovery is not scheduled ahead.
+        run_at = now if recovery.is_due(site, now) else routing.next_send(due.TIMED)
         return send_at, self._spaced(site, now) if run_at and run_at <= now else run_at
 
     def _spaced(self, site: Site, now: datetime) -> datetime:
@@ -73,6 +74,12 @@ class Wakeups:
             return self._woke_run_at + _CAPPED
         self._woke_run_at = now
         return now
+
+
+def schedule_next() -> None:
+    """After a job. What it has left, such as mail behind a limit, waits for the next second, so that nothing spins."""
+    if first := _earliest(*db.session.execute(select(*_TIMES)).one()):
+        schedule.wake_at(max(first, clock.now().replace(microsecond=0) + timedelta(seconds=1)))
 
 
 def fingerprint(now: datetime) -> str:

@@ -1,14 +1,13 @@
 """What RQ jobs do. Each is harmless to repeat, since it only takes what it can claim in SQL."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from flask import current_app
 
 from webapp import clock, settings
 from webapp.delivery.claims import Selection
 from webapp.delivery.dispatcher import Dispatcher
-from webapp.jobs import background, queues, runs, schedule
+from webapp.jobs import background, queues, runs, wakeups
 from webapp.jobs.runs import Part
 from webapp.outbox import due
 from webapp.outbox.models import Priority
@@ -22,7 +21,7 @@ def send(ids: list[int]) -> None:
     selection = Selection([Priority.IMMEDIATE], ids) if ids else Selection(due.AT_ONCE)
     while _dispatcher().send(selection, _SEND_SECONDS) and not queues.enqueue(queues.BULK, queues.SEND, [ids]):
         pass
-    _look_again_soon()
+    wakeups.schedule_next()
 
 
 def periodic(part: str) -> None:
@@ -45,7 +44,7 @@ def start_due() -> None:
 
 def do_background() -> None:
     background.do_all()
-    _look_again_soon()
+    wakeups.schedule_next()
 
 
 def show_queued() -> None:
@@ -62,12 +61,7 @@ def _run(trigger: str, parts: Sequence[Part], in_a_row: int = 1) -> None:
         if queues.enqueue(queues.RUNS, queues.FOLLOW_ON, ()):
             return
         trigger, parts, in_a_row = runs.FOLLOW_ON, runs.SENDING, runs.MOST_IN_A_ROW
-    _look_again_soon()
-
-
-def _look_again_soon() -> None:
-    """What a job has left, such as mail behind a limit, needs a wake-up of its own."""
-    schedule.wake_at(clock.now().replace(microsecond=0) + timedelta(seconds=1))
+    wakeups.schedule_next()
 
 
 def _dispatcher() -> Dispatcher:
