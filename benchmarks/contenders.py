@@ -14,6 +14,8 @@ from benchmarks.plain_job import SENDER, build
 from benchmarks.stage import deployment
 from tests.support.services import wait_until
 from webapp import clock
+from webapp.delivery.dispatcher import Dispatcher
+from webapp.jobs import tick
 from webapp.transports import accounts
 from webapp.transports.base import Message
 
@@ -39,6 +41,18 @@ def postbook_reminders(services, sink, count, workers=1, connections=CONNECTIONS
             began = time.time()
             site.apply([work.reminded_at(clock.now() + timedelta(seconds=0.1))], notify=False)
             sink.wait_for(count)
+    return began
+
+
+def postbook_tick(services, sink, count):
+    """What `postbook tick --drain` does once Python has started, with no worker."""
+    with deployment(services, sink, CONNECTIONS) as site:
+        site.apply(work.people(count))
+        notices = [work.notice(number) for number in range(count)]
+        began = time.time()
+        site.apply(notices)
+        with Dispatcher() as dispatcher:
+            list(tick.ticks(dispatcher, drain=True))
     return began
 
 

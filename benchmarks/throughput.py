@@ -32,6 +32,7 @@ def compare(services, options):
             field["Postbook, notices, 2 workers"] = partial(contenders.postbook_notices, workers=2)
             field["Postbook, reminders, 2 workers"] = partial(contenders.postbook_reminders, workers=2)
         if pipelining:
+            field["Postbook, notices, tick --drain"] = contenders.postbook_tick
             field |= {"One RQ job a mail": contenders.plain_rq, "The limit: ready-made bytes": contenders.the_limit}
         print(f"\n{name}: {count:,} mails, {CONNECTIONS} connections; goal {goal}x the peer")
         print(f"The peer did best with {processes} processes and batches of {batch:,}.")
