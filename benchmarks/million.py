@@ -4,7 +4,8 @@ from sqlalchemy import text
 
 from webapp import clock
 from webapp.db import db
-from webapp.outbox import catalogue
+from webapp.outbox import search_index
+from webapp.words import fold
 
 DAY, SPAN = 86_400, 730 * 86_400
 FIRST = "Zoë Amir Ines Jürgen Mei Olu Łucja Noah Priya Sven Tomás Uma Vera Will Yusuf Élodie Hana"
@@ -50,6 +51,7 @@ def fill(size=1_000_000):
         ref="'p' || i",
         name=name,
         sort_name=f"lower({name})",
+        search_text=f"{pick('i', fold(FIRST).split())} || ' ' || {pick('i', fold(LAST).split())} || ' ' || {email}",
         email=email,
         active=True,
         verified=True,
@@ -77,7 +79,7 @@ def fill(size=1_000_000):
     db.session.commit()
     if db.engine.name == "postgresql":
         _vacuum()
-    catalogue.catch_up(clock.now())
+    search_index.catch_up()
     if db.engine.name == "postgresql":
         _vacuum()
 

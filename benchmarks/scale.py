@@ -23,6 +23,7 @@ from webapp.events.models import Event
 from webapp.jobs import queues, runs, tick
 from webapp.jobs.background import BackgroundJob
 from webapp.jobs.models import Run
+from webapp.outbox import search_index
 
 
 def measure(services, options):
@@ -32,6 +33,7 @@ def measure(services, options):
         with sink.running() as server, deployment(services, server, sqlite=name == "SQLite") as site:
             million.fill(size)
             event_id = _large_event(site, crowd)
+            search_index.catch_up()  # As the task's next run would.
             client = Client(current_app._get_current_object())
             client.submit("/login", {"email": add_user().email, "password": PASSWORD})
             events = [f"/events/{event_id}", f"/events/{event_id - 10}"]

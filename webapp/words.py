@@ -1,9 +1,14 @@
-"""Counting and sorting as a reader expects."""
+"""Counting, sorting and comparing text as a reader expects."""
 
+import re
 import unicodedata
 
 # Letters that Unicode does not split into a plain letter and an accent.
-_PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"})
+PLAIN_LETTERS = dict(zip("øłđðħıςæœþß", [*"olddhiσ", "ae", "oe", "th", "ss"], strict=True))
+# Apostrophes, the soft hyphen, the accents of Latin, Greek and Cyrillic, and the vowel marks of Hebrew and Arabic.
+IGNORED = "['`‘’ʻʼ′\u00ad\u0300-\u036f\u05b0-\u05bc\u064b-\u065f]"
+_PLAIN, _IGNORED = str.maketrans(PLAIN_LETTERS), re.compile(IGNORED)
+_WORD = re.compile(r"[^\s,;()]*@[^\s,;()]*|[^\s,;()\-‐–—]+")  # A hyphen divides words, but not an address.
 _LONGEST_KEY = 200  # PostgreSQL limits the size of an index entry.
 
 
@@ -17,3 +22,19 @@ def sort_key(text: str) -> str:
         return text.lower()[:_LONGEST_KEY]
     letters = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN)
     return "".join(letter for letter in letters if not unicodedata.combining(letter))[:_LONGEST_KEY]
+
+
+def fold(*texts: str | None) -> str:
+    """What a search compares: the texts without case, accents or apostrophes, with spaces between them.
+
+    Folded text is stored, so a change here needs a migration that folds it again.
+    """
+    text = " ".join(filter(None, texts)).replace("´", "")  # This apostrophe would decompose into a space.
+    text = _IGNORED.sub("", unicodedata.normalize("NFKD", text)).lower()
+    return text if text.isascii() else text.translate(_PLAIN)
+
+
+def search_words(text: str) -> list[str]:
+    """The folded words of a search, without the punctuation between them. Punctuation alone is taken as a word."""
+    words = (word.rstrip(".:!?") for word in _WORD.findall(fold(text)))
+    return list(dict.fromkeys(filter(None, words))) or fold(text).split()

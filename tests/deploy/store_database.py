@@ -10,7 +10,6 @@ import shutil
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
-from unittest.mock import patch
 
 import time_machine
 from sqlalchemy import select, text
@@ -41,7 +40,7 @@ from webapp.inbound import bounces
 from webapp.jobs import tick
 from webapp.jobs.models import Heartbeat
 from webapp.operations.backup import back_up
-from webapp.outbox import actions, catalogue, logo
+from webapp.outbox import actions, logo, search_index
 from webapp.outbox.models import Notification, StoredMessage
 from webapp.outbox.sending import leases
 
@@ -92,8 +91,7 @@ def _use_what_the_demo_does_not():
     bounces.accept(bounce(last.message_id, last.to_address, "552 5.2.2 The mailbox is full"))
     actions.dismiss(db.session.get_one(Notification, last.id), ines.name)
     db.session.commit()
-    with patch.object(catalogue, "STEP", 5):
-        catalogue.catch_up(clock.now())
+    search_index.catch_up()
     _apply({"type": "settings", "retention_days": 0})
 
 

@@ -24,14 +24,18 @@ def new_env(request, tmp_path):
     return make
 
 
+def is_optional(name):
+    """A database has a trigram index only if it can, so no model declares one."""
+    return bool(name) and ("search_fts" in name or "ix_search_texts_trigrams" in name)
+
+
 def what_alembic_overlooks():
     """The conditions of partial indexes, and whether ids can be reused."""
     if db.engine.name == "postgresql":
-        return sorted(
-            db.session.scalars(text("SELECT indexdef FROM pg_indexes WHERE tablename = ANY(:names)"), {"names": NAMES})
-        )
+        query = text("SELECT indexdef FROM pg_indexes WHERE tablename = ANY(:names)")
+        return sorted(one for one in db.session.scalars(query, {"names": NAMES}) if not is_optional(one))
     rows = db.session.execute(text("SELECT type, name, tbl_name, sql FROM sqlite_master WHERE sql IS NOT NULL"))
-    ours = [row for row in rows if row.tbl_name in NAMES]
+    ours = [row for row in rows if row.tbl_name in NAMES and row.type != "trigger"]
     return {row.name: row.sql if row.type == "index" else "AUTOINCREMENT" in row.sql for row in ours}
 
 
@@ -41,7 +45,8 @@ NAMES = list(Base.metadata.tables)
 def test_the_migrations_make_what_the_models_declare(new_env):
     with connected(Config.from_env(new_env())):
         schema.upgrade()
-        context = MigrationContext.configure(db.session.connection(), opts={"compare_server_default": True})
+        options = {"compare_server_default": True, "include_name": lambda name, *_: not is_optional(name)}
+        context = MigrationContext.configure(db.session.connection(), opts=options)
         assert compare_metadata(context, Base.metadata) == []
         migrated = what_alembic_overlooks()
     with connected(Config.from_env(new_env())):

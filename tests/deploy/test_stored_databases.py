@@ -15,9 +15,13 @@ from tests.support.records import edit, lines
 from tests.support.smtp import SmtpServer
 from webapp import paths
 from webapp.accounts.models import User
+from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cli.context import opened
 from webapp.config import Config
 from webapp.db import Base, db
+from webapp.history import export, lookup, search
+from webapp.history.filters import Filter
+from webapp.outbox.models import Notification
 
 RELEASES = sorted(STORED.iterdir())
 
@@ -78,6 +82,16 @@ def test_it_reads_as_it_was_written(env, stored):
         for model in Base.registry.mappers:
             db.session.scalars(select(model)).all()  # Fails on a column that the migrations left out.
         assert check_password_hash(db.session.scalar(select(User.password_hash).where(User.ref == "ines")), PASSWORD)
+
+
+def test_its_mail_and_people_are_in_the_search_index(env):
+    with opened(Config.from_env(env)):
+        for mail in export.all_as_data():
+            words = " ".join(reversed(f"{mail['to_name'] or ''} {mail['to'] or ''}".split()))
+            for chosen in (Filter(to=words), Filter(subject=mail["subject"].upper())):
+                found = lookup.find(chosen, COMMAND_LINE).conditions
+                assert mail["id"] in db.session.scalars(select(Notification.id).where(*found)).all(), chosen
+        assert search.search("YILDIZ, Elif", COMMAND_LINE).people.rows
 
 
 def test_pending_mail_goes_and_sent_reminders_do_not(env, smtp):

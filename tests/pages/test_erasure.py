@@ -9,7 +9,7 @@ from tests.support.cases import case, item
 from tests.support.outbox import act
 from tests.support.records import edit, event, notice, person, registration, user
 from tests.support.web import add_user
-from webapp import audit, clock, erasure
+from webapp import audit, erasure
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cases.models import Case
 from webapp.db import Base, db
@@ -17,7 +17,7 @@ from webapp.imports import uploads
 from webapp.imports.options import Options
 from webapp.mail.mime.reading import read_message
 from webapp.notices import trial
-from webapp.outbox import actions, catalogue, drafts, suppressions
+from webapp.outbox import actions, drafts, search_index, suppressions
 from webapp.outbox.sending import courier
 from webapp.people import opting
 from webapp.people.models import Person
@@ -47,7 +47,7 @@ def erase(office, client, **fields):
 
 
 @pytest.fixture
-def busy_life(office, monkeypatch):
+def busy_life(office):
     office.settings(bcc_emails=["archive@example.org"])
     office.apply(ZOE | {"email": "zq.before@example.org"}, event(), registration(), person("max"), registration("max"))
     office.tick()
@@ -60,8 +60,7 @@ def busy_life(office, monkeypatch):
     office.apply(edit("case", "moved", client="max"))
     office.wait(days=1)
     office.tick()
-    monkeypatch.setattr(catalogue, "STEP", 1)
-    catalogue.catch_up(clock.now())
+    search_index.catch_up()
     uploads.store(
         add_user(), "list.csv", b"name,email\nZoe Quillfeather,zq.private@example.org\n", Options(kind="people")
     )
@@ -71,8 +70,7 @@ def busy_life(office, monkeypatch):
 
 
 def test_nothing_of_them_is_left_and_nothing_of_others_is_lost(office, sign_in, busy_life):
-    assert {"stored_messages.compressed", "case_entries.detail", "cases.contact_email", "catalogue.text"} <= places()
-    assert "catalogue_shelves.words" in places()
+    assert {"stored_messages.compressed", "case_entries.detail", "cases.contact_email", "search_texts.text"} <= places()
     others_mail = office.history(to="max@example.org")
     client = sign_in("staff")
     assert "The person is erased" in erase(office, client).visible_text
@@ -102,7 +100,7 @@ def test_importing_them_again_sends_nothing(office, sign_in, busy_life, address)
 
 
 @pytest.mark.parametrize("trace", ["test mail", "opt-out", "refusal", "bounce", "purged refusal"])
-def test_no_address_that_they_ever_had_remains(office, sign_in, monkeypatch, trace):
+def test_no_address_that_they_ever_had_remains(office, sign_in, trace):
     before = "zq.before@example.org"
     office.apply(ZOE | {"email": before})
     if trace == "test mail":
@@ -122,8 +120,7 @@ def test_no_address_that_they_ever_had_remains(office, sign_in, monkeypatch, tra
     office.settings(retention_days=int(trace == "purged refusal"))
     office.wait(days=2)
     office.drain()
-    monkeypatch.setattr(catalogue, "STEP", 1)
-    catalogue.catch_up(clock.now())
+    search_index.catch_up()
     assert {"blocks.address", "notifications.to_address"} & places()
     erase(office, sign_in())
     assert places() == set()

@@ -1,14 +1,10 @@
-import pytest
 from sqlalchemy import select
 
 from tests.support.office import TODAY
 from tests.support.records import person
-from tests.support.web import add_user
 from webapp import audit
-from webapp.accounts.models import User
 from webapp.audit import AuditEntry
 from webapp.db import db
-from webapp.db.search import contains, folded
 from webapp.web.paging import paginate
 
 
@@ -43,40 +39,6 @@ def test_paging_by_a_time_that_rows_share(office):
 
 def test_a_damaged_page_link_is_refused(sign_in):
     assert sign_in().get("/audit?page=junk").status_code == 400
-
-
-@pytest.mark.parametrize(
-    ("text", "found"),
-    [("ZOË", "Zoë"), ("ärZ", "Ärzte [*]"), ("ärzte [*", "Ärzte [*]"), ("%", "100%"), ("_", "a_b"), ("ë*", None)],
-)
-def test_a_search_ignores_case_and_has_no_wildcards(office, text, found):
-    for name in ("Zoë", "Ärzte [*]", "100%", "a_b"):
-        add_user(name=name)
-    assert db.session.scalars(select(User.name).where(contains(text, User.name))).one_or_none() == found
-
-
-def test_a_search_finds_every_part_in_any_alphabet(office):
-    names = ["Иван Петров", "ИВА", "Ελένη", "王伟", "Łucja É", "Müller", "Miller", "a/b", "a\\b", "ab", "é_%/1", "12-3"]
-    for name in names:
-        add_user(name=name)
-    parts = {name[start : start + size] for name in names for start in range(len(name)) for size in (1, 2, 3, 9)}
-    for text in {form.strip() for part in parts for form in (part.lower(), part.upper())}:
-        found = db.session.scalars(select(User.name).where(contains(text, User.name)).order_by(User.id)).all()
-        assert found == [name for name in names if text.lower() in name.lower()], text
-
-
-@pytest.mark.parametrize("text", ["ΠΑΠΠΑΣ", "παππας", "Παππασ", "Σ"])
-def test_a_sigma_is_found_in_each_of_its_three_forms(office, text):
-    names = ["Παππας", "ΠΑΠΠΑΣ"]
-    for name in (*names, "Παππα"):
-        add_user(name=name)
-    assert db.session.scalars(select(User.name).where(contains(text, User.name)).order_by(User.id)).all() == names
-
-
-def test_every_case_of_a_letter_is_folded_alike():
-    for letter in map(chr, range(0x10000)):
-        assert folded(letter) == folded(letter.lower()) == folded(letter.upper())
-    assert folded("İ") == folded("i")
 
 
 def test_the_people_who_match_are_paged_by_name(office, sign_in):

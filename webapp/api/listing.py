@@ -13,9 +13,8 @@ from webapp.cases.models import Case, case_key
 from webapp.db.search import by_ref
 from webapp.errors import UserError
 from webapp.events.models import Event, event_key
-from webapp.history import filters, lookup
+from webapp.history import filters, lateness, lookup
 from webapp.history.export import LISTED
-from webapp.outbox import lateness
 from webapp.outbox.kinds import KINDS
 from webapp.outbox.verdicts import Verdict
 from webapp.people.models import Person, person_key

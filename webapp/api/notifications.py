@@ -17,7 +17,7 @@ from webapp.db import db
 from webapp.errors import UserError
 from webapp.explain import why_mail
 from webapp.explain.answer import Answer, Asking
-from webapp.history import stored, visibility
+from webapp.history import export, visibility
 from webapp.history.export import LISTED, WITH_EVIDENCE
 from webapp.jobs import queues
 from webapp.outbox import actions
@@ -66,7 +66,7 @@ def get_notification(actor: Actor, _query: Query, id: int) -> dict[str, Any]:
 @Operation("GET", f"{_ONE}/mail.eml", ("history",), bytes, WhichAttempt, refusals={404: "No such message is stored."})
 def get_message(actor: Actor, which: WhichAttempt, id: int) -> Response:
     """Download the mail as it was sent, with personal links blanked."""
-    _, message = stored.message_of(_readable(actor, id), which.attempt)
+    _, message = export.message_of(_readable(actor, id), which.attempt)
     if not message:
         abort(404, "no such message is stored for this notification")
     disposition = f"attachment; filename=notification-{id}.eml"

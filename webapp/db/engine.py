@@ -11,6 +11,7 @@ from sqlalchemy import event
 
 from webapp.config import Config
 from webapp.db.base import db
+from webapp.words import fold
 
 # SQLite has one writer. A large import may hold it for a while, and the others should wait, not fail.
 _SQLITE_WAIT_SECONDS = 120
@@ -58,6 +59,7 @@ def _prepare_postgresql(connection: Any, _record: object) -> None:
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     _use_write_ahead_log(connection)
+    connection.create_function("fold", 1, fold, deterministic=True)
     # FULL: a mail's mark must outlast a power cut, or the mail could be repeated with no trace.
     # secure_delete: what is erased must not linger in the free parts of the file.
     for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):

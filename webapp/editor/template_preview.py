@@ -14,11 +14,10 @@ from webapp.editor.template_slots import Slot
 from webapp.history import visibility
 from webapp.mail.templates.template import Rendered
 from webapp.outbox import checks
-from webapp.outbox.catalogue import FINISHED
 from webapp.outbox.claims import ROW_COLUMNS
 from webapp.outbox.compose import template_values
 from webapp.outbox.kinds import Content, Stop
-from webapp.outbox.models import Notification, Status
+from webapp.outbox.models import FINISHED, Notification, Status
 from webapp.outbox.templates import Templates
 from webapp.settings import Site
 

@@ -11,14 +11,13 @@ from webapp import audit, records
 from webapp.accounts import submissions
 from webapp.accounts.permissions import Actor
 from webapp.audit import AuditEntry
-from webapp.cases.models import case_key
 from webapp.db import db, lock_row
 from webapp.db.bulk import among
 from webapp.erasure import casework
 from webapp.erasure.traces import Traces
 from webapp.history.bulk import Proposal
 from webapp.imports.models import Upload
-from webapp.outbox import catalogue, suppressions
+from webapp.outbox import search_index, suppressions
 from webapp.outbox.gate import Gate
 from webapp.outbox.models import Notification
 from webapp.outbox.suppressions import Suppression
@@ -50,10 +49,9 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
         if traces.own_cases:
             actor.require("cases")
         summary = ", ".join(f"{name}: {number}" for name, number in traces.counts().items())
-        about_cases = among(Notification.topic, map(case_key, [*traces.own_cases, *traces.other_cases]))
-        with catalogue.erasing(traces.their_mail | about_cases):
-            casework.erase(traces, change.now)
-            db.session.execute(delete(Notification).where(traces.their_mail))
+        casework.erase(traces, change.now)
+        db.session.execute(delete(Notification).where(traces.their_mail))
+        search_index.forget()
         db.session.execute(delete(AuditEntry).where(AuditEntry.about == traces.key))
         db.session.execute(delete(Upload).where(traces.uploads))
         traces.anywhere.blank([AuditEntry.actor, AuditEntry.detail])

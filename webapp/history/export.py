@@ -1,4 +1,4 @@
-"""Notifications as plain data, for the command line and the API."""
+"""Notifications as plain data, and their messages as they were sent."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from sqlalchemy.orm import selectinload
 
 from webapp.db import db
 from webapp.outbox import verdicts
-from webapp.outbox.models import Attempt, DeliveryEvent, Note, Notification, next_retry_of
+from webapp.outbox.models import Attempt, DeliveryEvent, Note, Notification, StoredMessage, next_retry_of
 
 PAGE = 500
 # BCC copies are shown with their originals, so every list and count leaves them out.
@@ -45,6 +45,15 @@ def all_as_data() -> Iterator[dict[str, Any]]:
         db.session.rollback()
         yield from (_data(row, *(part[row.id] for part in parts)) for row in page)
         after = page[-1].id
+
+
+def message_of(mail: Notification, attempt: int | None) -> tuple[int | None, StoredMessage | None]:
+    """The number and the message of this attempt, counted from 1; without one, of the last that has any."""
+    held = set(db.session.scalars(select(StoredMessage.claim).where(StoredMessage.notification_id == mail.id)))
+    claims = {number: one.claim for number, one in enumerate(mail.attempts, 1) if one.claim in held}
+    if (number := attempt or max(claims, default=0)) not in claims:
+        return None, None
+    return number, db.session.get(StoredMessage, (mail.id, claims[number]))
 
 
 def _belonging(column: Any, page: Sequence[Any]) -> defaultdict[int, list[Any]]:

@@ -14,10 +14,9 @@ from webapp.db import db
 from webapp.history import filters, lookup
 from webapp.history.export import LISTED
 from webapp.history.filters import start_of
+from webapp.history.lateness import BANDS, band
 from webapp.outbox import verdicts
-from webapp.outbox.catalogue import FINISHED
-from webapp.outbox.lateness import BANDS, band
-from webapp.outbox.models import AWAITS_RETRY, DeliveryEvent, Notification, Priority, Status
+from webapp.outbox.models import AWAITS_RETRY, FINISHED, DeliveryEvent, Notification, Priority, Status
 
 _N = Notification
 PAST_DAYS, TROUBLE_DAYS, WEEK = 14, 30, 7

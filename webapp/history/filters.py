@@ -12,9 +12,9 @@ from sqlalchemy import ColumnElement, and_, or_, true
 from webapp.accounts.permissions import Actor
 from webapp.db.search import contains
 from webapp.errors import UserError
-from webapp.history import visibility
+from webapp.history import lateness, visibility
 from webapp.history.export import LISTED
-from webapp.outbox import lateness, verdicts
+from webapp.outbox import search_index, verdicts
 from webapp.outbox.kinds import KINDS
 from webapp.outbox.models import Notification, Status
 from webapp.outbox.verdicts import Verdict
@@ -83,11 +83,11 @@ class Filter:
             pending = and_(_UNFINISHED, *self.within(_N.due_at))
             found.append(or_(and_(*self.within(_N.finished_at)), pending))
         if self.late:
-            found.append(lateness.is_in(self.late))
-        if self.to:
-            found.append(contains(self.to, _N.to_address, _N.to_name, _N.earlier_addresses))
+            found += [_N.status == Status.SENT, lateness.is_in(self.late)]
         if self.subject:
             found += [visibility.readable(actor), contains(self.subject, _N.subject)]
+        if self.to:  # Last, since a name is the likeliest to have accents, which are slow to fold.
+            found.append(contains(self.to, *search_index.FIELDS["to"]))
         return found
 
     def within(self, column: Any) -> list[Condition]:

@@ -15,10 +15,11 @@ from webapp.errors import UserError
 from webapp.events.models import Event
 from webapp.history import lookup
 from webapp.history.export import LISTED
-from webapp.history.filters import LONGEST
+from webapp.history.filters import LONGEST, Filter
 from webapp.outbox import message_ids
 from webapp.outbox.models import Notification, Status
 from webapp.people.models import Person, person_key
+from webapp.words import search_words
 
 _N = Notification
 _BY_TIME = (func.coalesce(_N.finished_at, _N.due_at).desc(), _N.id.desc())
@@ -62,23 +63,32 @@ def search(text: str, actor: Actor) -> Results:
         results.cases = named(Case, text, Case.title, Case.contact_email)
     if actor.can("history"):
         results.latest = _latest(results.people.rows)
-        ids = lookup.newest(text, actor, SHOWN)
-        results.mail = db.session.scalars(select(_N).where(_N.id.in_(ids)).order_by(_N.id.desc())).all()
+        results.mail = _newest(text, actor)
     return results
 
 
 def named(model: Any, text: str, *columns: Any, most: int = SHOWN) -> Some:
-    """By a whole reference or a part of a column. Whole matches come first."""
+    """By a whole reference or by words in the columns. Whole matches come first."""
     query = select(model.id, model.ref, *columns)
-    is_ref = (func.length(model.ref) == len(text)) & contains(text, model.ref)
-    rows = list(db.session.execute(query.where(is_ref | contains(text, *columns)).limit(CANDIDATES)))
+    is_ref = (func.length(model.ref) == len(text)) & (func.lower(model.ref) == func.lower(text))
+    has_words = contains(text, Person.search_text, folded=True) if model is Person else contains(text, *columns)
+    rows = list(db.session.execute(query.where(is_ref | has_words).limit(CANDIDATES)))
     if len(rows) == CANDIDATES:
         rows += db.session.execute(query.where(model.ref.in_([text, text.lower(), text.upper()])))
-    wanted = text.casefold()
-    rows.sort(key=lambda row: (all((value or "").casefold() != wanted for value in row[1:]), -row.id))
+    wanted = set(search_words(text))
+    rows.sort(key=lambda row: (all(set(search_words(value or "")) != wanted for value in row[1:]), -row.id))
     ids = list(dict.fromkeys(row.id for row in rows))
     found = {one.id: one for one in db.session.scalars(select(model).where(model.id.in_(ids[:most])))} if ids else {}
     return Some([found[one] for one in ids[:most] if one in found], len(ids) > most)
+
+
+def _newest(text: str, actor: Actor) -> Sequence[Notification]:
+    """The newest mail with the words in its name and address, or in its subject."""
+    ids: set[int] = set()
+    for chosen in (Filter(to=text), Filter(subject=text)):
+        query = select(_N.id).where(*lookup.find(chosen, actor, SHOWN).conditions)
+        ids.update(db.session.scalars(query.order_by(_N.id.desc()).limit(SHOWN)))
+    return db.session.scalars(select(_N).where(_N.id.in_(ids)).order_by(_N.id.desc()).limit(SHOWN)).all()
 
 
 def _unwrapped(text: str) -> str:

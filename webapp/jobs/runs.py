@@ -15,7 +15,7 @@ from webapp.db import db
 from webapp.events import revisions, told
 from webapp.jobs import run_log, window
 from webapp.jobs.models import Run, Task, the_task
-from webapp.outbox import catalogue, claims, recovery, retention
+from webapp.outbox import claims, recovery, retention, search_index
 from webapp.outbox.models import Priority
 from webapp.outbox.sending.courier import Courier
 from webapp.outbox.sending.parcels import Tally
@@ -113,7 +113,7 @@ class Running:
             show_due_as_queued()
         if Part.RETENTION in self._parts:
             self._purged = _apply_retention(site, now, self._courier)
-            catalogue.catch_up(now, lambda: not self._courier.stopping.is_set())
+            search_index.catch_up(lambda: not (self.filled or self._courier.stopping.is_set()))
         self._count_waiting(site)
         db.session.rollback()
 

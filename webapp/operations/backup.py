@@ -12,8 +12,8 @@ from webapp.errors import UserError
 from webapp.operations import archive, tables
 
 _SNAPSHOT = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"}
-# These describe running processes and open pages, not data.
-_LEFT_EMPTY = ("connection_leases", "heartbeats", "submissions")
+# These describe running processes and open pages, not data. A restore builds the search index again.
+_LEFT_EMPTY = ("connection_leases", "heartbeats", "submissions", "search_entries", "search_queue", "search_texts")
 
 
 def back_up(path: Path) -> int:

@@ -17,16 +17,16 @@ from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db, schema
 from webapp.errors import UserError
 from webapp.operations import archive, tables
-from webapp.outbox import gate
+from webapp.outbox import gate, search_index
 
 # What a Postbook writes by merely running. On Heroku it has done so before anyone can restore.
 _WRITTEN_UNUSED = (
-    "catalogue_mark",
     "connection_leases",
     "gate",
     "heartbeats",
     "rate_counts",
     "runs",
+    "search_queue",
     "submissions",
     "task",
     "secret_fingerprint",
@@ -50,6 +50,7 @@ def restore(path: Path) -> int:
         db.session.rollback()
         raise
     db.session.commit()
+    search_index.catch_up()
     return count
 
 
@@ -71,7 +72,8 @@ def _drop_unused_tables(connection: Connection) -> None:
                     f"this database is in use (it has {each.name.replace('_', ' ')} of its own), and nothing was "
                     "changed. Restore into a new one: set another DATABASE_URL or POSTBOOK_HOME."
                 )
-    for each in reversed(existing):
+    # The queue goes last, since SQLite runs a table's triggers as it drops it, and they write there.
+    for each in sorted(reversed(existing), key=lambda one: one.name == search_index.QUEUE.name):
         each.drop(connection)
     connection.execute(text(f"DROP TABLE {schema.VERSION_TABLE}"))
 

@@ -22,6 +22,8 @@ from sqlalchemy import (
 
 from webapp.db import schema
 
+_NOT_DATA = (schema.VERSION_TABLE, "search_fts")  # FTS5's tables are an index, which only SQLite has.
+
 
 @contextmanager
 def fresh(revision: str) -> Iterator[Connection]:
@@ -36,7 +38,7 @@ def fresh(revision: str) -> Iterator[Connection]:
 def reflect(connection: Connection, revision: str) -> list[Table]:
     """Each comes after those it refers to. Other programs' tables in the same database are left out."""
     with fresh(revision) as model:
-        names = [name for name in inspect(model).get_table_names() if name != schema.VERSION_TABLE]
+        names = [name for name in inspect(model).get_table_names() if not name.startswith(_NOT_DATA)]
     metadata = MetaData()
     metadata.reflect(connection, only=names)
     return metadata.sorted_tables

@@ -45,6 +45,11 @@ class Priority(IntEnum):
 # As text, since SQLite uses a partial index only for a query that spells out its condition.
 AWAITS_RETRY = text("status = 'failed' AND finished_at IS NULL")
 WAS_UNCONFIRMED = text("unconfirmed > 0")
+# By database. It begins a second below the dashboard's first late band, since SQLite's days are not exact.
+WAS_LATE = {
+    "sqlite": text("julianday(finished_at) - julianday(due_at) > 9.0 / 86400"),
+    "postgresql": text("finished_at - due_at > interval '9 seconds'"),
+}
 
 
 def _index_where_set(*columns: str, column: str, unique: bool = False) -> Index:
@@ -56,7 +61,7 @@ def _index_where_set(*columns: str, column: str, unique: bool = False) -> Index:
 def _index_of_finished(*columns: str) -> Index:
     """For History. A mail enters it once, as it finishes, and not at each change of status."""
     where = text("finished_at IS NOT NULL AND copy_of_id IS NULL")
-    return Index(None, *columns, sqlite_where=where, postgresql_where=where)
+    return Index(None, *columns, sqlite_where=where, postgresql_where=where, postgresql_include=["id"])
 
 
 class Notification(Base):
@@ -73,6 +78,14 @@ class Notification(Base):
         _index_where_set("cause", "id", column="cause"),
         Index("ix_notifications_retrying", "status", "id", sqlite_where=AWAITS_RETRY, postgresql_where=AWAITS_RETRY),
         Index("ix_notifications_unconfirmed", "id", sqlite_where=WAS_UNCONFIRMED, postgresql_where=WAS_UNCONFIRMED),
+        Index(
+            "ix_notifications_late",
+            "id",
+            "finished_at",
+            "due_at",
+            sqlite_where=WAS_LATE["sqlite"],
+            postgresql_where=WAS_LATE["postgresql"],
+        ),
         _index_of_finished("status", "finished_at", "due_at"),
         _index_of_finished("kind", "status", "finished_at"),
         Index(None, "recipient", "id"),
@@ -138,6 +151,10 @@ class Notification(Base):
     @property
     def next_retry_at(self) -> datetime | None:
         return next_retry_of(self)
+
+
+# What the indexes of finished mail hold.
+FINISHED = Notification.finished_at.is_not(None) & Notification.copy_of_id.is_(None)
 
 
 def next_retry_of(mail: Any) -> datetime | None:

@@ -9,7 +9,7 @@ from sqlalchemy.orm import aliased
 
 from webapp.db import db
 from webapp.db.bulk import among, insert_new
-from webapp.outbox import catalogue
+from webapp.outbox import search_index
 from webapp.outbox.kinds import KINDS
 from webapp.outbox.models import Notification, SpentKey
 from webapp.settings import Settings
@@ -47,6 +47,7 @@ def purge(before: datetime, go_on: Callable[[], bool] = lambda: True) -> int:
         if db.engine.name == "sqlite" and len(ids) == _CHUNK:
             time.sleep(0.03)  # Its other writers poll for the lock, and would never find it free.
     if purged:
-        catalogue.prune()
+        search_index.catch_up(go_on)
+        search_index.compact()
         db.session.commit()
     return purged

@@ -4,7 +4,7 @@ from sqlalchemy import Text, text
 from sqlalchemy.orm import Mapped, mapped_column, validates
 
 from webapp.db import Referenced
-from webapp.words import sort_key
+from webapp.words import fold, sort_key
 
 # SQLite compares text by character code. PostgreSQL is told to, so that its locale does not change the order.
 _BY_CODE = Text().with_variant(Text(collation="C"), "postgresql")
@@ -20,11 +20,13 @@ class Person(Referenced):
     language: Mapped[str | None]
     timezone: Mapped[str | None]
     sort_name: Mapped[str] = mapped_column(_BY_CODE, default="", server_default=text("''"), index=True)
+    search_text: Mapped[str] = mapped_column(default="", server_default=text("''"))  # The name and address, folded.
 
     @validates("name", "email")
-    def _keep_sort_name(self, field: str, value: str | None) -> str | None:
+    def _keep_derived_columns(self, field: str, value: str | None) -> str | None:
         name, email = (value, self.email) if field == "name" else (self.name, value)
         self.sort_name = sort_key(name or email or "")
+        self.search_text = fold(name, email)
         return value
 
     @property

@@ -105,7 +105,7 @@ class CaseForm(Form):
     def _matches(self) -> list[Person]:
         if not (text := (self.find.data or "").strip()):
             return []
-        query = select(Person).where(contains(text, Person.name, Person.email) | (Person.ref == text))
+        query = select(Person).where(contains(text, Person.search_text, folded=True) | (Person.ref == text))
         matches = db.session.scalar(select(func.count()).select_from(query.subquery())) or 0
         exact_first = query.order_by(_is(text).is_(True).desc(), Person.sort_name, Person.id)
         found = list(db.session.scalars(exact_first.limit(_MOST_MATCHES)))

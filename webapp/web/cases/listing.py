@@ -20,7 +20,7 @@ def page_of(name: str, text: str, status: str, today: date) -> Page:
     if text := text.strip():
         number = text.removeprefix("#")
         numbered = [Case.id == int(number)] if number.isdecimal() and len(number) < 10 else []
-        clients = Case.client_id.in_(select(Person.id).where(contains(text, Person.name, Person.email)))
+        clients = Case.client_id.in_(select(Person.id).where(contains(text, Person.search_text, folded=True)))
         query = query.where(or_(contains(text, Case.title, Case.contact_email), Case.ref == text, clients, *numbered))
     if name in ("due", "overdue"):
         soon = Case.due.between(today, statuses.last_due_soon(today, site().settings))

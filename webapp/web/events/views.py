@@ -55,7 +55,7 @@ def show(event_id: int) -> ResponseReturnValue:
     event, now = db.get_or_404(Event, event_id), clock.now()
     query = select(Registration).join(Person).options(contains_eager(Registration.person))
     query = query.where(
-        Registration.event_id == event.id, contains(request.args.get("q", ""), Person.name, Person.email)
+        Registration.event_id == event.id, contains(request.args.get("q", ""), Person.search_text, folded=True)
     )
     if status := request.args.get("status"):
         query = query.where(Registration.status == status)

@@ -7,7 +7,7 @@ from webapp.db import db
 from webapp.explain import why_mail
 from webapp.explain.answer import Asking
 from webapp.history import visibility
-from webapp.history.stored import message_of
+from webapp.history.export import message_of
 from webapp.mail.mime.reading import read_message
 from webapp.outbox import actions, checks
 from webapp.outbox.kinds import Stop

@@ -5,13 +5,12 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, case, func
 
 from webapp.db import db
-from webapp.outbox.models import Notification, Status
+from webapp.outbox.models import Notification
 
 _N = Notification
-ON_TIME = "under 10 seconds"
 # In seconds: at least the first, and less than the second.
 BANDS = {
-    ON_TIME: (None, 10),
+    "under 10 seconds": (None, 10),
     "under a minute": (10, 60),
     "under 10 minutes": (60, 600),
     "under an hour": (600, 3600),
@@ -26,13 +25,9 @@ def band() -> ColumnElement[str]:
 
 
 def is_in(name: str) -> ColumnElement[bool]:
+    """Of sent mail."""
     least, most = BANDS[name]
-    bounds = ([_seconds() >= least] if least else []) + ([_seconds() < most] if most else [])
-    return and_(_N.status == Status.SENT, *bounds)
-
-
-def is_late() -> ColumnElement[bool]:
-    return and_(_N.status == Status.SENT, _seconds() >= BANDS[ON_TIME][1])
+    return and_(*([_seconds() >= least] if least else []), *([_seconds() < most] if most else []))
 
 
 def _seconds() -> ColumnElement[Any]:
