@@ -64,8 +64,9 @@ def backup(office, tmp_path):
 
 
 def everything():
-    """Read through the models, not as a backup reads it."""
-    rows = {table.name: db.session.execute(select(table)).all() for table in Base.metadata.sorted_tables}
+    """Read through the models, not as a backup reads it. The search index is left out, as a restore builds its own."""
+    kept = (table for table in Base.metadata.sorted_tables if not table.name.startswith("search_"))
+    rows = {table.name: db.session.execute(select(table)).all() for table in kept}
     return {name: sorted(map(repr, found)) for name, found in rows.items()}
 
 

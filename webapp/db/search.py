@@ -4,20 +4,8 @@ import re
 from functools import reduce
 from typing import Any, TypeVar
 
-from sqlalchemy import (
-    ColumnElement,
-    LargeBinary,
-    Text,
-    all_,
-    and_,
-    case,
-    cast,
-    false,
-    func,
-    literal_column,
-    select,
-    true,
-)
+import sqlalchemy as sa
+from sqlalchemy import ColumnElement, LargeBinary, SQLColumnExpression, Text, and_, case, cast, func, select
 from sqlalchemy.dialects.postgresql import array
 
 from webapp.db.base import Referenced, db
@@ -34,10 +22,15 @@ def by_ref(model: type[R], ref: str) -> R:
     raise Unknown(f"there is no {model.__name__.lower()} with the ref {ref!r}")
 
 
+def in_few(key: SQLColumnExpression[int], query: Any) -> ColumnElement[bool]:
+    """`key IN query`. PostgreSQL looks up each member of an array, where it might join a subquery to a whole table."""
+    return key.in_(query) if db.engine.name == "sqlite" else key == sa.any_(func.array(query.scalar_subquery()))
+
+
 def contains(text: str, *columns: Any, folded: bool = False) -> ColumnElement[bool]:
     """True where each word of the text is in one of the columns. `folded` is for one column of folded text."""
     if not (words := search_words(text.strip()[:_LONGEST])):
-        return false() if text.strip() else true()
+        return sa.false() if text.strip() else sa.true()
     parts: list[Any] = [func.coalesce(column, "") for column in columns]
     whole = columns[0] if folded else reduce(lambda left, right: left + " " + right, parts)
     patterns = ["%" + re.sub(r"[\\%_]", r"\\\g<0>", word) + "%" for word in words]
@@ -46,7 +39,7 @@ def contains(text: str, *columns: Any, folded: bool = False) -> ColumnElement[bo
         return and_(*(value.like(pattern, escape="\\") for pattern in patterns))
     if folded:  # Only a bare column and a plain LIKE can use a trigram index.
         return and_(*(whole.like(pattern) for pattern in patterns))
-    return _fold_in_postgresql(whole, set("".join(words))).like(all_(array(patterns)))
+    return _fold_in_postgresql(whole, set("".join(words))).like(sa.all_(array(patterns)))
 
 
 def _fold_in_sqlite(text: Any) -> ColumnElement[str]:
@@ -59,7 +52,7 @@ def _fold_in_postgresql(text: Any, sought: set[str]) -> ColumnElement[str]:
     """`words.fold` in SQL, as far as it matters to these letters. It does not depend on the database's locale."""
     plain = {letter.upper(): letter for letter in sought if not letter.isascii()} | {"ẞ": "ss"}
     plain |= {form: to for letter, to in PLAIN_LETTERS.items() for form in (letter, letter.upper())}
-    value: Any = func.regexp_replace(func.normalize(_without(text, "´"), literal_column("NFKD")), IGNORED, "", "g")
+    value: Any = func.regexp_replace(func.normalize(_without(text, "´"), sa.literal_column("NFKD")), IGNORED, "", "g")
     for letter, to in sorted(plain.items()):
         if len(letter) == 1 and not letter.isascii() and sought & set(to):
             value = func.replace(value, letter, to)

@@ -10,6 +10,7 @@ from webapp.mail.mime.reading import read_message
 from webapp.web import navigation
 from webapp.web.access import signed_in, viewer
 from webapp.web.history.message import framed
+from webapp.words import fold, search_words
 
 blueprint = Blueprint("inbox", __name__, url_prefix="/inbox")
 _INBOX, _PAGE = "postbook.inbox", 30
@@ -33,9 +34,9 @@ def _require_admin() -> None:
 @blueprint.get("")
 @signed_in
 def index() -> str:
-    wanted = request.args.get("q", "").strip().casefold()
+    wanted = search_words(request.args.get("q", ""))
     arrivals = _inbox().newest_first(request.args.get("before", ""))
-    matching = (mail for mail in arrivals if wanted in f"{mail.address} {mail.to} {mail.subject}".casefold())
+    matching = (mail for mail in arrivals if all(word in fold(mail.address, mail.to, mail.subject) for word in wanted))
     found = list(islice(matching, _PAGE + 1))
     return render_template("demo/inbox.html", mails=found[:_PAGE], has_older=len(found) > _PAGE)
 

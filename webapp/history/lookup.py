@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Select, and_, any_, case, func, select, union_all
+from sqlalchemy import Select, and_, case, func, select, union_all
 
 from webapp import clock
 from webapp.accounts.permissions import Actor
 from webapp.db import db
 from webapp.db.bulk import among
+from webapp.db.search import in_few
 from webapp.history import lateness
 from webapp.history.filters import STATUSES, Condition, Filter
 from webapp.outbox import search_index
@@ -89,16 +90,10 @@ def _where_to_look(chosen: Filter, actor: Actor) -> tuple[list[Condition], int]:
         if size == limit:
             continue
         fewest = min(fewest, size)
-        where = [_is_among(reads)] if size <= FEW else [*where, _N.id.between(first, last)]
+        where = [in_few(_N.id, union_all(*reads))] if size <= FEW else [*where, _N.id.between(first, last)]
         if size <= VERY_FEW:
             break
     return where, fewest
-
-
-def _is_among(reads: list[Any]) -> Condition:
-    """PostgreSQL looks up the members of an array by their ids, where it might join a subquery to the whole table."""
-    ids = union_all(*reads)
-    return _N.id.in_(ids) if db.engine.name == "sqlite" else _N.id == any_(func.array(ids.scalar_subquery()))
 
 
 def _candidates(chosen: Filter, actor: Actor) -> Iterator[tuple[list[Any], bool]]:

@@ -71,10 +71,11 @@ def named(model: Any, text: str, *columns: Any, most: int = SHOWN) -> Some:
     """By a whole reference or by words in the columns. Whole matches come first."""
     query = select(model.id, model.ref, *columns)
     is_ref = (func.length(model.ref) == len(text)) & (func.lower(model.ref) == func.lower(text))
+    as_typed = model.ref.in_([text, text.lower(), text.upper()])  # SQLite's `lower` knows only ASCII.
     has_words = contains(text, Person.search_text, folded=True) if model is Person else contains(text, *columns)
-    rows = list(db.session.execute(query.where(is_ref | has_words).limit(CANDIDATES)))
+    rows = list(db.session.execute(query.where(is_ref | as_typed | has_words).limit(CANDIDATES)))
     if len(rows) == CANDIDATES:
-        rows += db.session.execute(query.where(model.ref.in_([text, text.lower(), text.upper()])))
+        rows += db.session.execute(query.where(as_typed))
     wanted = set(search_words(text))
     rows.sort(key=lambda row: (all(set(search_words(value or "")) != wanted for value in row[1:]), -row.id))
     ids = list(dict.fromkeys(row.id for row in rows))

@@ -73,7 +73,8 @@ def _drop_unused_tables(connection: Connection) -> None:
                     "changed. Restore into a new one: set another DATABASE_URL or POSTBOOK_HOME."
                 )
     # The queue goes last, since SQLite runs a table's triggers as it drops it, and they write there.
-    for each in sorted(reversed(existing), key=lambda one: one.name == search_index.QUEUE.name):
+    existing.sort(key=lambda each: each.name != search_index.QUEUE.name)
+    for each in reversed(existing):
         each.drop(connection)
     connection.execute(text(f"DROP TABLE {schema.VERSION_TABLE}"))
 

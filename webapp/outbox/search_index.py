@@ -10,27 +10,13 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    ColumnElement,
-    Index,
-    Table,
-    and_,
-    case,
-    column,
-    delete,
-    exists,
-    func,
-    inspect,
-    select,
-    table,
-)
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, ColumnElement, Index, and_, case, delete, exists, func, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp.db import Base, BigId, db
 from webapp.db.bulk import among, insert_many, insert_new
-from webapp.db.search import contains
+from webapp.db.search import contains, in_few
 from webapp.outbox.models import Notification
 from webapp.words import fold, search_words
 
@@ -39,8 +25,9 @@ FIELDS = {"to": (_N.to_name, _N.to_address, _N.earlier_addresses), "subject": (_
 MOST_TEXTS = 5000  # Words in more texts than this are common.
 _BATCH = 2000
 _LOCK = 0x73726368
-_FTS = table("search_fts", column("rowid"), column("search_fts"))  # FTS5 takes commands in a column of its own name.
-QUEUE = Table("search_queue", Base.metadata, Column("notification_id", BigInteger, nullable=False, index=True))
+# FTS5 takes searches and commands in a column that has the table's name.
+_FTS = sa.table("search_fts", sa.column("rowid"), sa.column("search_fts"))
+QUEUE = sa.Table("search_queue", Base.metadata, sa.Column("notification_id", BigInteger, nullable=False, index=True))
 
 
 class SearchText(Base):
@@ -84,7 +71,7 @@ def candidates(field: str, text: str, kind: str | None = None, permissions: Coll
         texts = texts.join(_FTS, _FTS.c.rowid == SearchText.id).where(_FTS.c.search_fts.match(phrases))
     # The queue is read first, so that no mail is missed as it moves from there to the index.
     is_match = case((and_(*wanted(_N), contains(text, *FIELDS[field])), True), else_=False)
-    queued = _ids(select(_N.id).where(_N.id.in_(select(QUEUE)), is_match))
+    queued = _ids(select(_N.id).where(in_few(_N.id, select(QUEUE)), is_match))
     if len(text_ids := _ids(texts.limit(MOST_TEXTS + 1))) > MOST_TEXTS:
         return []
     indexed = select(SearchEntry.notification_id).where(among(_TEXT_ID[field], text_ids))
@@ -141,9 +128,8 @@ def _add_entries(ids: Sequence[int]) -> None:
         for one, kind, permission, subject, *to in db.session.execute(query)
     ]
     insert_new(SearchText, list(texts.values()), SearchText.id)
-    id_of = dict(
-        db.session.execute(select(SearchText.digest, SearchText.id).where(among(SearchText.digest, texts))).all()
-    )
+    stored = select(SearchText.digest, SearchText.id).where(among(SearchText.digest, texts))
+    id_of = dict(db.session.execute(stored).all())
     rows = [{"notification_id": one, "to_id": id_of[to], "subject_id": id_of[subject]} for one, to, subject in mails]
     insert_many(SearchEntry, rows)
 
@@ -153,4 +139,4 @@ def _ids(query: Any) -> Sequence[int]:
 
 
 def _has_fts() -> bool:
-    return db.engine.name == "sqlite" and inspect(db.session.connection()).has_table(_FTS.name)
+    return db.engine.name == "sqlite" and sa.inspect(db.session.connection()).has_table(_FTS.name)

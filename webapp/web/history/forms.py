@@ -50,7 +50,7 @@ class FilterForm(Form):
         rows = self.events.rows
         exact = [event for event in rows if text.casefold() in (event.ref.casefold(), event.title.casefold())]
         if len(exact or rows) == 1:
-            return event_key(rows[0].id)
+            return event_key((exact or rows)[0].id)
         problem = (
             "several events match; choose one below" if rows else f'no event has "{text}" in its title or reference'
         )
