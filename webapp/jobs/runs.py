@@ -22,7 +22,7 @@ from webapp.delivery.dispatcher import Dispatcher
 from webapp.events import revisions, told
 from webapp.jobs import run_log
 from webapp.jobs.models import Run, Task, the_task
-from webapp.outbox import catalogue, due, retention
+from webapp.outbox import due, retention, search_index
 from webapp.outbox.models import Priority
 from webapp.settings import Site
 
@@ -94,7 +94,7 @@ def _perform(dispatcher: Dispatcher, run: Run, parts: Sequence[Part], selection:
         due.show_as_queued(clock.now())
     if Part.RETENTION in parts:
         run.purged = _apply_retention(site, now, dispatcher)
-        catalogue.catch_up(now, lambda: not dispatcher.stopping.is_set())
+        search_index.catch_up(lambda: not (filled or dispatcher.stopping.is_set()))
     run.waiting = max(0, due.count_due(now := clock.now()) - due.count_copies(site.settings, now))
     return filled
 

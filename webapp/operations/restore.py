@@ -22,12 +22,16 @@ from webapp.outbox import pauses
 # What a Postbook writes by merely running. On Heroku it has done so before anyone can restore.
 _WRITTEN_UNUSED = (
     "account_states",
-    "catalogue_mark",
+from webapp.outbox import gate, search_index
+
+# What a Postbook writes by merely running. On Heroku it has done so before anyone can restore.
+_WRITTEN_UNUSED = (
     "connection_leases",
     "gate",
     "heartbeats",
     "rate_counts",
     "runs",
+    "search_queue",
     "submissions",
     "task",
     "secret_fingerprint",
@@ -51,6 +55,7 @@ def restore(path: Path) -> int:
         db.session.rollback()
         raise
     db.session.commit()
+    search_index.catch_up()
     return count
 
 
@@ -74,6 +79,8 @@ def _drop_unused_tables(connection: Connection) -> None:
                     f"this database is in use (it has {each.name.replace('_', ' ')} of its own), and nothing was "
                     "changed. Restore into a new one: set another DATABASE_URL or POSTBOOK_HOME."
                 )
+    # The queue goes last, since SQLite runs a table's triggers as it drops it, and they write there.
+    existing.sort(key=lambda each: each.name != search_index.QUEUE.name)
     for each in reversed(existing):
         each.drop(connection)
     connection.execute(text(f"DROP TABLE {schema.VERSION_TABLE}"))
