@@ -14,7 +14,7 @@ from webapp.delivery.claims import Batch
 from webapp.mail.mime.message import wire_address
 from webapp.outbox import bcc
 from webapp.outbox.checks import check, not_built
-from webapp.outbox.compose import compose
+from webapp.outbox.compose import Composed, compose
 from webapp.outbox.kinds import Content, NotificationRow, Stop
 from webapp.outbox.models import Notification, StoredMessage
 from webapp.outbox.senders import SenderRow
@@ -47,7 +47,7 @@ class OutgoingMessage(Message):
 def build(claimed: Sequence[tuple[OutgoingMessage, SenderRow]], site: Site, now: datetime) -> None:
     """Give each message its bytes, or else the outcome that keeps it from going. Joins the caller's transaction."""
     findings, templates = check([message.mail for message, _ in claimed], site), Templates(site)
-    compressor, renamed, unstored, size = ZstdCompressor(level=1, write_checksum=True), [], [], 0
+    renamed, unstored, size = [], [], 0
     for message, sender in claimed:
         mail = message.mail
         if not isinstance(content := findings[mail.id], Content):
@@ -62,13 +62,28 @@ def build(claimed: Sequence[tuple[OutgoingMessage, SenderRow]], site: Site, now:
         message.address, message.data, message.template = content.to_address or "", built.wire, built.template
         if (content.to_name, content.to_address, built.subject) != (mail.to_name, mail.to_address, mail.subject):
             renamed.append(_as_built(mail, content, built.subject))
-        stored = {"compressed": compressor.compress(built.stored), "blanked": built.stored != built.wire}
-        unstored.append({"notification_id": mail.id, "claim": mail.claim, "template": built.template, **stored})
+        unstored.append((mail, built))
         if (size := size + len(built.stored)) > BYTES_IN_A_WRITE:
-            insert_many(StoredMessage, unstored, blob="compressed")
+            _store(unstored)
             unstored, size = [], 0
-    insert_many(StoredMessage, unstored, blob="compressed")
+    _store(unstored)
     update_many(Notification, renamed)
+
+
+def _store(built: Sequence[tuple[NotificationRow, Composed]]) -> None:
+    # Compressed together, since each call lets the event loop take the interpreter, which costs more than the call.
+    frames = list(map(ZstdCompressor(level=1, write_checksum=True).compress, (each.stored for _, each in built)))
+    rows = [
+        {
+            "notification_id": mail.id,
+            "claim": mail.claim,
+            "compressed": frame,
+            "blanked": each.stored != each.wire,
+            "template": each.template,
+        }
+        for (mail, each), frame in zip(built, frames, strict=True)
+    ]
+    insert_many(StoredMessage, rows, blob="compressed")
 
 
 def _as_built(mail: NotificationRow, content: Content, subject: str) -> dict[str, Any]:

@@ -17,15 +17,12 @@ from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db, schema
 from webapp.errors import UserError
 from webapp.operations import archive, tables
-from webapp.outbox import pauses
+from webapp.outbox import pauses, search_index
 
 # What a Postbook writes by merely running. On Heroku it has done so before anyone can restore.
 _WRITTEN_UNUSED = (
     "account_states",
-from webapp.outbox import gate, search_index
-
-# What a Postbook writes by merely running. On Heroku it has done so before anyone can restore.
-_WRITTEN_UNUSED = (
+    "catalogue_mark",
     "connection_leases",
     "gate",
     "heartbeats",
