@@ -1,14 +1,19 @@
+from datetime import timedelta
+
 import pytest
 
 from tests.support.outbox import SEVEN_DAYS_BEFORE, at_once, copies, holds, outcomes, statuses
 from tests.support.records import crowd, edit, event, notices_to, person, registration
-from tests.support.services import wait_until
+from tests.support.services import free_port, wait_until
 from tests.support.smtp import SILENCE, SmtpServer
 from tests.support.why import causes, of_event
-from webapp import clock
+from webapp import clock, settings
 from webapp.config import Config
 from webapp.db import db
+from webapp.delivery import pool
+from webapp.delivery.routing import Routing
 from webapp.errors import UserError
+from webapp.jobs import wakeups
 from webapp.outbox import pauses
 
 QUOTA = "550 5.4.5 Daily user sending limit exceeded"
@@ -207,3 +212,66 @@ def test_a_bad_account_is_refused_by_the_name_of_its_variable(tmp_path, variable
     with pytest.raises(UserError, match=f"^{variable}: .*{cause}") as refusal:
         Config.from_env({"POSTBOOK_HOME": str(tmp_path), "SMTP_URL": "smtp://h", variable: url})
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("redis", ["up", "away"])
+def test_an_account_that_stays_busy_delays_no_batch_of_anothers_reminders(office, spare, redis):
+    if redis == "away":
+        office.set_env(REDIS_URL=f"redis://127.0.0.1:{free_port()}")
+    office.settings(event_batch=10)
+    course(office, *crowd(25), account="spare", notify=False, reminders=["7d"])
+    office.smtp.hold()
+    for name in crowd(30, "slow"):
+        office.apply(*notices_to(name))
+    with office.worker():
+        office.smtp.wait_for(1)
+        office.move_to(SEVEN_DAYS_BEFORE)
+        spare.wait_for(25, timeout=8)  # Less than the 10 seconds for which a job may wait.
+        office.smtp.release()
+
+
+def test_mail_that_waits_for_a_connection_follows_a_change_of_its_sender(office, spare, monkeypatch):
+    monkeypatch.setattr(pool, "FRESH_SECONDS", 0)
+    monkeypatch.setattr(pool, "STALE_SECONDS", 0)
+    office.set_env(SMTP_CONNECTIONS=1)
+    office.smtp.hold()
+    course(office, *crowd(4))
+    with office.worker():
+        office.smtp.wait_for(1)
+        office.apply(edit("sender", "courses", email="new@example.net", account="spare"))
+        office.smtp.release()
+        wait_until(lambda: statuses(office) == {"sent": 4})
+    assert (len(office.smtp.received), [mail.sender for mail in spare.received]) == (1, ["new@example.net"] * 3)
+
+
+def test_a_paused_account_whose_limit_is_spent_is_probed_once_the_limit_allows(office):
+    office.settings(limit_per_day=1)
+    office.smtp.stop()
+    office.apply(*notices_to("ann", "zoe"))
+    office.tick()
+    office.wait(minutes=1)
+    assert wakeups.next_send(Routing(settings.site(), clock.now())) > clock.now() + timedelta(hours=23)
+
+
+def test_a_fallback_that_refuses_for_the_same_cause_is_paused_too_and_the_mail_stays_due(office, spare):
+    for server in (office.smtp, spare):
+        server.script("mail", QUOTA)
+    course(office, "zoe", fallback_account="spare")
+    office.drain()
+    assert set(pauses.current()) == {"default", "spare"}
+    office.smtp.script_clear()
+    office.drain()
+    assert copies(office.smtp) == {"zoe": 1}
+
+
+def test_the_wait_for_the_next_probe_begins_when_the_last_has_failed(office, monkeypatch):
+    office.smtp.script("mail", QUOTA)
+    office.apply(*notices_to("zoe"))
+    office.tick()
+    scripted = office.smtp.scripted
+    monkeypatch.setattr(
+        office.smtp, "scripted", lambda stage: (stage == "mail" and office.wait(minutes=1)) or scripted(stage)
+    )
+    office.tick()
+    assert len(office.only()["attempts"]) == 2
+    assert pauses.current()["default"].probe_at > clock.now()

@@ -47,7 +47,7 @@ def test_the_periodic_jobs_come_back_once_and_fire(office, redis_server, fault):
 
 def test_with_redis_away_mail_leaves_the_log_says_so_once_and_the_worker_can_stop(office, redis_server, caplog, told):
     with office.worker():
-        wait_until(lambda: redis_server.client.scard("rq:workers") == 2 and run_log.latest())
+        wait_until(lambda: redis_server.client.scard("rq:workers") == 3 and run_log.latest())
         redis_server.stop()
         office.apply(*booking(reminders=["7d"]))
         office.move_to(SEVEN_DAYS_BEFORE)

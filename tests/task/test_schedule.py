@@ -71,7 +71,7 @@ def test_two_schedulers_together_fire_each_job_once(office):
 
 
 def test_the_three_jobs_fire_by_themselves_in_each_interval(office, monkeypatch):
-    monkeypatch.setattr("webapp.jobs.wakeups.Wakeups.next_times", lambda *_: (None, None))
+    monkeypatch.setattr("webapp.delivery.routing.Routing.next_send", lambda *_: None)
     office.settings(retention_days=1)
     office.apply(*notices_to("flaky", "ann"))
     with office.worker():

@@ -18,7 +18,7 @@ def command() -> None:
     with connected():
         for name, finding in examine(core.was_used_with_another_secret):
             level = click.style(f"{finding.level:<8}", fg=_COLOURS[finding.level])
-            click.echo(f"{level}{name:<13}{' '.join(finding.text.split())}")
+            click.echo(f"{level}{name:<12} {' '.join(finding.text.split())}")
             if finding.mend:
                 click.echo(f"{'':<21}{finding.mend}")
             faults += finding.level == Level.FAULT

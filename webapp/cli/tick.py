@@ -22,6 +22,6 @@ def command(drain: bool) -> None:
             click.echo(run.summary)
             left = run.waiting
         now = clock.now()
-        for hold in Routing(settings.site(), now).holds() if left else ():
-            if hold != NO_URL or due.link_is_awaited(now):
+        for hold in Routing(settings.site(), now).holds():
+            if hold.code == "paused" or (left and (hold != NO_URL or due.link_is_awaited(now))):
                 click.echo(hold.message, err=True)

@@ -76,13 +76,13 @@ class Batch:
 
 @dataclass
 class Selection:
-    """Which due mail to take: that of these priorities, then that with these ids."""
+    """Which due mail to take, and the batches that it has gone into."""
 
     priorities: Sequence[Priority]
-    ids: Sequence[int] = ()
     only_copies: bool = False
     caps: Sequence[Cap] = ()
     most_batches: int = 1  # One claim may fill several, since it costs about the same as for one.
+    ends_when_full: bool = False  # More runs follow at once, so what other caps still allow is left to them.
     started_by: str | None = None
     batches: list[Batch] = field(init=False)
 
@@ -96,7 +96,7 @@ class Selection:
     def assign(self, rows: Sequence[AnyRow]) -> dict[int, Batch]:
         """The batch of each candidate that fits one, by id."""
         assigned, heavy = {}, 0
-        for row_id, kind, priority, copy_of_id, _ in rows:
+        for row_id, kind, priority, copy_of_id, *_ in rows:
             if (heavy := heavy + (kind in KINDS and KINDS[kind].heavy)) > MOST_HEAVY:
                 break
             cap = None if copy_of_id else self._cap_on(kind, priority)
@@ -122,24 +122,16 @@ def candidates(
     selection: Selection, which: ColumnElement[bool], most: int, routing: Routing, *, probe: bool
 ) -> list[AnyRow]:
     """Lock up to `most` due rows, passing over those that another worker has locked."""
-    site, now, priorities = routing.site, routing.now, selection.priorities
     if db.engine.name == "postgresql":
         # Its statistics never know of a backlog that has just arrived, so it would read and sort all of it each time.
         db.session.execute(_KEEP_TO_INDEX_ORDER)
     full = [~and_(_N.kind.in_(cap.kinds), _N.priority.in_(cap.priorities)) for cap in selection.full_caps]
-    query = select(_N.id, _N.kind, _N.priority, _N.copy_of_id, senders.id_of_notification().label("sender_id"))
+    query = select(
+        _N.id, _N.kind, _N.priority, _N.copy_of_id, _N.account, senders.id_of_notification().label("sender_id")
+    )
     query = query.where(which, *full, *([_N.copy_of_id.is_not(None)] if selection.only_copies else []))
-    query = query.with_for_update(skip_locked=True)
-    if probe:
-        wanted = _N.priority.in_([int(priority) for priority in priorities]) | among(_N.id, selection.ids)
-        return list(db.session.execute(query.where(due.is_due(site, now), wanted).order_by(*_FOR_PROBE).limit(most)))
-    in_turn = query.where(due.is_due(site, now, priorities)).order_by(*_IN_TURN)
-    rows = list(db.session.connection().execute(in_turn.limit(most)).all())
-    if selection.ids and len(rows) < most:
-        others = [priority for priority in Priority if priority not in priorities]
-        named = query.where(among(_N.id, selection.ids), due.is_due(site, now, others)).order_by(_N.id)
-        rows += db.session.execute(named.limit(most - len(rows)))
-    return rows
+    query = query.where(due.is_due(routing.site, routing.now, selection.priorities)).with_for_update(skip_locked=True)
+    return list(db.session.connection().execute(query.order_by(*_FOR_PROBE if probe else _IN_TURN).limit(most)).all())
 
 
 def claim(sender_of: Mapping[int, SenderRow], account: str, now: datetime) -> list[NotificationRow]:

@@ -112,33 +112,35 @@ class Dispatcher:
 
     async def _dispatch(self, selection: Selection, seconds: float) -> bool:
         deadline, patience = monotonic() + seconds, monotonic() + _PATIENCE_SECONDS
-        # For each account that had no more mail, when to look again if another is still busy by then.
-        resting: dict[Pool, float] = {}
-        while len(resting) < len(self._pools) and not self.stopping.is_set():
-            if monotonic() >= min(deadline, patience):
-                return monotonic() >= deadline
+        unfinished = set(self._pools)  # Those whose account may have more of the selection's mail.
+        look_at = dict.fromkeys(self._pools, 0.0)
+        while unfinished and not self.stopping.is_set() and monotonic() < min(deadline, patience):
             self._has_room.clear()
             for pool in self._pools:
-                if (began := monotonic()) >= resting.get(pool, 0) and (claim := await self._fill(pool, selection)):
+                began = monotonic()
+                if (pool in unfinished and pool.room()) or (len(self._pools) > 1 and began >= look_at[pool]):
+                    claim = await self._fill(pool, selection)
                     # An account's look passes over the other accounts' backlog, so a slow one is made seldom.
-                    resting[pool] = monotonic() + max(_REST_SECONDS, 10 * (monotonic() - began))
-                    if claim.more:
-                        del resting[pool]
+                    look_at[pool] = monotonic() + max(_REST_SECONDS, 10 * (monotonic() - began))
+                    unfinished = unfinished | {pool} if claim.more else unfinished - {pool}
                     if claim.messages:
                         patience = monotonic() + _PATIENCE_SECONDS
                         self._has_room.set()
                 if pool.is_undecided:
                     patience = monotonic() + _PATIENCE_SECONDS
-            if len(resting) < len(self._pools):
+            if selection.ends_when_full and selection.full_caps:
+                break
+            if unfinished:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._has_room.wait(), 0.05)
-        return False
+        return bool(unfinished) and monotonic() >= deadline
 
-    async def _fill(self, pool: Pool, selection: Selection) -> _Claim | None:
-        """None if the pool has no room."""
+    async def _fill(self, pool: Pool, selection: Selection) -> _Claim:
         async with self._turn:
-            if self.stopping.is_set() or not (room := pool.room()):
-                return None
+            if self.stopping.is_set():
+                return _Claim()
+            if not (room := pool.room()):
+                return _Claim(more=await self._claims.run(partial(_has_mail, selection, pool.account)))
             with pool.claiming(self.workers) as capacity:
                 claim = await self._claims.run(partial(_claim, selection, pool.account, room, capacity))
             for message in claim.messages:
@@ -186,6 +188,13 @@ class Dispatcher:
                 await self._recorder.database.write(partial(leases.renew, held))
 
 
+def _has_mail(selection: Selection, account: Account) -> bool:
+    """Whether a busy pool is worth waiting for."""
+    routing = Routing(settings.site(), clock.now())
+    its_mail = routing.mail_for(account.name)
+    return its_mail is not None and bool(claims.candidates(selection, its_mail, 1, routing, probe=False))
+
+
 def _claim(selection: Selection, account: Account, room: int, capacity: Capacity) -> _Claim:
     """Claim, check, build and store in one transaction, so that a failure part of the way leaves nothing claimed."""
     routing = Routing(site := settings.site(), now := clock.now())
@@ -207,12 +216,14 @@ def _claim(selection: Selection, account: Account, room: int, capacity: Capacity
         return _Claim(more=True)
     batches = selection.assign(rows)
     # A sender made since `routing` was read is not in it, so its mail is left for the next claim.
-    sender_of = {row.id: sender for row in rows if row.id in batches and (sender := routing.senders.get(row.sender_id))}
-    claimed = [
-        OutgoingMessage("", "", b"", mail, site, account.name, batches[mail.id])
-        for mail in claims.claim(sender_of, account.name, now)
-    ]
-    messages.build([(message, sender_of[message.mail.id]) for message in claimed], site, now)
+    chosen = {row.id: row for row in rows if row.id in batches and row.sender_id in routing.senders}
+    claimed = []
+    for mail in claims.claim({key: routing.senders[row.sender_id] for key, row in chosen.items()}, account.name, now):
+        message, row = OutgoingMessage("", "", b"", mail, site, account.name, batches[mail.id]), chosen[mail.id]
+        message.origin = routing.senders[row.sender_id]
+        message.earlier_cause = mail.cause if row.account in (None, account.name) else None
+        claimed.append(message)
+    messages.build(claimed, site, now)
     recorder.record([message for message in claimed if message.outcome], now)
     if paused and claimed and not claimed[0].outcome:
         if not pauses.take_probe(paused, now):

@@ -32,6 +32,8 @@ class OutgoingMessage(Message):
     account: str
     batch: Batch
     address: str = ""
+    origin: SenderRow | None = None  # The sender that it is built for.
+    earlier_cause: str | None = None  # Why this same account did not take it the last time.
     template: str | None = None
     is_probe: bool = False
     checked_at: float = field(default_factory=time.monotonic)
@@ -44,12 +46,13 @@ class OutgoingMessage(Message):
     pause: Result | None = None  # The fault for which its account is paused, in words that anyone may read.
 
 
-def build(claimed: Sequence[tuple[OutgoingMessage, SenderRow]], site: Site, now: datetime) -> None:
+def build(claimed: Sequence[OutgoingMessage], site: Site, now: datetime) -> None:
     """Give each message its bytes, or else the outcome that keeps it from going. Joins the caller's transaction."""
-    findings, templates = check([message.mail for message, _ in claimed], site), Templates(site)
+    findings, templates = check([message.mail for message in claimed], site), Templates(site)
     renamed, unstored, size = [], [], 0
-    for message, sender in claimed:
-        mail = message.mail
+    for message in claimed:
+        mail, sender = message.mail, message.origin
+        assert sender
         if not isinstance(content := findings[mail.id], Content):
             message.outcome = content
             continue

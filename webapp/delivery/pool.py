@@ -20,9 +20,9 @@ from webapp.delivery import leases
 from webapp.delivery.database import DatabaseThread
 from webapp.delivery.messages import OutgoingMessage
 from webapp.delivery.recorder import Recorder
-from webapp.outbox import pauses, replies
+from webapp.outbox import pauses, replies, senders
 from webapp.outbox.checks import Finding, check
-from webapp.outbox.kinds import Content, NotificationRow, Stop
+from webapp.outbox.kinds import Content, Stop
 from webapp.outbox.models import Priority
 from webapp.transports.accounts import Account
 from webapp.transports.base import Cause, ConnectFailed, Connection, Disposition, Result
@@ -291,7 +291,7 @@ class _Source:
             if (detail := replies.blanked(result.detail, message.site)) != result.detail:
                 result = result._replace(detail=detail)
             # A mail that meets the same refusal again, after other mail got through, is refused for its own sake.
-            its_own = not message.is_probe and (mail.copy_of_id or mail.cause == result.cause)
+            its_own = not message.is_probe and (mail.copy_of_id or message.earlier_cause == result.cause)
             if result.disposition is Disposition.ACCOUNT and not its_own:
                 message.pause = result._replace(
                     detail=replies.for_anyone(detail, result.cause, mail.id, mail.permission)
@@ -305,7 +305,7 @@ class _Source:
     async def _is_still_valid(self, message: OutgoingMessage) -> bool:
         """If it is not, it keeps the outcome that it is to end with. With none it is released, and built anew."""
         try:
-            finding = await self._pool.checks.run(partial(_check_again, message.mail))
+            finding = await self._pool.checks.run(partial(_check_again, message))
         except SQLAlchemyError as error:
             log.warning("Notification %s could not be checked and is released: %s", message.mail.id, error)
             finding = None
@@ -315,14 +315,16 @@ class _Source:
         return False
 
 
-def _check_again(mail: NotificationRow) -> Finding | None:
-    site = settings.site()
-    return check([mail], site)[mail.id] if site.settings.mailer_on else None
+def _check_again(message: OutgoingMessage) -> Finding | None:
+    site, mail = settings.site(), message.mail
+    if site.settings.mailer_on and senders.load(site).get(senders.id_of(mail.id)) == message.origin:
+        return check([mail], site)[mail.id]
+    return None
 
 
 def _commit_probe(account: str, fault: Result | None) -> None:
     if fault:
-        pauses.pause(account, fault, clock.now())
+        pauses.pause(account, fault, clock.now(), probed=True)
     else:
         pauses.resume(account)
     db.session.commit()

@@ -270,7 +270,7 @@ def _attempt(message: OutgoingMessage, result: Result, now: datetime) -> dict[st
 def _follow_up(message: OutgoingMessage, result: Result, now: datetime) -> None:
     mail = message.mail
     if message.pause:
-        pauses.pause(message.account, message.pause, now)
+        pauses.pause(message.account, message.pause, now, probed=message.is_probe)
     elif message.is_probe:
         pauses.resume(message.account)
     if result.disposition == Disposition.ACCEPTED and mail.unconfirmed:

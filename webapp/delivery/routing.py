@@ -71,7 +71,7 @@ class Routing:
     def fallback_of(self, sender: SenderRow) -> str | None:
         """The account that takes this sender's mail now in place of its own, if one does."""
         fallback = sender.fallback_account
-        usable = fallback in self.accounts and fallback not in self.pauses
+        usable = fallback in self.accounts and not self.pauses.keys() & {fallback, pauses.EVERYTHING}
         return fallback if usable and sender.account in self.pauses and sender.account in self.accounts else None
 
     def limits_set(self, account: str) -> list[tuple[str, int, timedelta]]:
@@ -99,15 +99,16 @@ class Routing:
         query = select(*due.first_time(priorities), *due.first_time(priorities, _N.next_attempt_at > self.now))
         times = [at for at in db.session.execute(query).one() if at]
         found = [at for at in times if at > self.now]
-        for account in self.accounts if len(found) < len(times) else ():
-            if self.has_due(account, priorities):
-                probe = [self.pauses[account].probe_at] if account in self.pauses else []
-                found.append(max([self.now, *probe, *(one.frees_at for one in self.limits(account) if one.left <= 0)]))
+        if len(found) < len(times):
+            found += [self._ready_at(account) for account in self.accounts if self.has_due(account, priorities)]
         return min(found, default=None)
 
     def next_probe(self) -> datetime | None:
-        probed = (account for account in self.pauses if self.mail_for(account) is not None)
-        return min((self.pauses[account].probe_at for account in probed), default=None)
+        return min((self._ready_at(one) for one in self.pauses if self.mail_for(one) is not None), default=None)
+
+    def _ready_at(self, account: str) -> datetime:
+        probe = [self.pauses[account].probe_at] if account in self.pauses else []
+        return max([self.now, *probe, *(limit.frees_at for limit in self.limits(account) if limit.left <= 0)])
 
     def has_due(self, account: str, priorities: Sequence[Priority] = tuple(Priority)) -> bool:
         if (its_mail := self.mail_for(account)) is None:

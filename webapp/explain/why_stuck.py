@@ -31,10 +31,10 @@ def mails(number: int) -> str:
 def of_mail(mail: Notification, asking: Asking) -> list[Check]:
     due = mail.next_attempt_at is not None and mail.next_attempt_at <= asking.now
     by_task = mail.priority in (Priority.SCHEDULED, Priority.RETRY)
-    sender_id = db.session.scalar(select(senders.id_of_notification()).select_from(_N).where(_N.id == mail.id))
+    sender_id = senders.id_of(mail.id)
     found = of_sender(asking, sender_id, due=due, needs_link=mail.needs_link, in_doubt=bool(mail.unconfirmed))
     found += of_task(asking, due=due, by_task=by_task)
-    if due and (ahead := _ahead_of(mail, sender_id or senders.SITE, asking)):
+    if due and (ahead := _ahead_of(mail, sender_id, asking)):
         found.append(Check(BACKLOG, f"{mails(ahead)} ahead of it in the queue.", "task"))
     return found
 

@@ -58,7 +58,10 @@ class Started(NamedTuple):
 def start(
     dispatcher: Dispatcher, trigger: str, parts: Sequence[Part] = tuple(Part), runs: int = 1, seconds: float = math.inf
 ) -> Started:
-    """A run, and more in a row while each fills its batch. They share their queries, but each has a line in the log."""
+    """A run, and more in a row while each fills its batch. They share their queries, but each has a line in the log.
+
+    A caller that gives `seconds` starts more runs at once if these have filled their batches or run out of time.
+    """
     first = Run(started_at=clock.now(), trigger=trigger, recovered=0, purged=0, waiting=0)
     priorities = sorted(priority for part in parts for priority in _TAKES[part])
     selection = Selection(
@@ -84,13 +87,15 @@ def _perform(dispatcher: Dispatcher, run: Run, parts: Sequence[Part], selection:
     if Part.REMINDERS in parts:
         filled = case_reminders.plan(site.settings, now)
     capped = run.trigger in _BY_ITSELF and not site.settings.continue_full_batches
+    chained = seconds < math.inf and (site.settings.continue_full_batches or run.trigger == COMMAND)
     if selection.priorities:
         selection.caps = claims.caps_of(site.settings)
         selection.most_batches = 1 if capped else selection.most_batches
+        selection.ends_when_full = chained
         with _shared_over_the_interval(selection.caps, now) if capped else nullcontext():
             filled |= dispatcher.send(selection, seconds) or bool(selection.full_caps)
     # Where more runs follow at once, most of this mail is about to be claimed anyway.
-    if Part.REMINDERS in parts and not (filled and seconds < math.inf and site.settings.continue_full_batches):
+    if Part.REMINDERS in parts and not (filled and chained):
         due.show_as_queued(clock.now())
     if Part.RETENTION in parts:
         run.purged = _apply_retention(site, now, dispatcher)

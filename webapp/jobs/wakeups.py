@@ -43,12 +43,11 @@ class Wakeups:
     def start_due(self) -> None:
         """Raises RedisError."""
         schedule.sync()
-        now = clock.now()
-        send_at, run_at = self.next_times(now)
+        routing = Routing(settings.site(), now := clock.now())
         # Every worker gets a job of sending, so that all of them join in.
         for at, name, function, arguments, shared in (
-            (send_at, queues.BULK, queues.SEND, [()], True),
-            (run_at, queues.RUNS, queues.RUN, [runs.WOKEN], True),
+            (next_send(routing), queues.BULK, queues.SEND, [()], True),
+            (self.next_run(routing), queues.RUNS, queues.RUN, [runs.WOKEN], True),
             (db.session.scalar(select(background.FIRST_TIME)), queues.BACKGROUND, queues.DO_BACKGROUND, (), False),
         ):
             if at and at > now:
@@ -56,15 +55,13 @@ class Wakeups:
             elif at and not queues.queue(name).count:
                 queues.enqueue(name, function, *[arguments] * max(1, shared and status.live_workers(now)))
 
-    def next_times(self, now: datetime) -> tuple[datetime | None, datetime | None]:
-        """When there is next something to send at once, and when something for a run."""
-        routing = Routing(site := settings.site(), now)
-        send_at = _earliest(routing.next_send(due.AT_ONCE), routing.next_probe())
+    def next_run(self, routing: Routing) -> datetime | None:
+        site, now = routing.site, routing.now
         if site.settings.profile != "automatic":
-            return send_at, None
+            return None
         # Nearly all claimed mail ends in time, so its recovery is not scheduled ahead.
         run_at = now if recovery.is_due(site, now) else routing.next_send(due.TIMED)
-        return send_at, self._spaced(site, now) if run_at and run_at <= now else run_at
+        return self._spaced(site, now) if run_at and run_at <= now else run_at
 
     def _spaced(self, site: Site, now: datetime) -> datetime:
         """Now, unless a run was woken too recently."""
@@ -74,6 +71,11 @@ class Wakeups:
             return self._woke_run_at + _CAPPED
         self._woke_run_at = now
         return now
+
+
+def next_send(routing: Routing) -> datetime | None:
+    """Of mail that needs no run, or of a probe."""
+    return _earliest(routing.next_send(due.AT_ONCE), routing.next_probe())
 
 
 def schedule_next() -> None:

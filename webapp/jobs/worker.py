@@ -1,4 +1,4 @@
-"""A worker process: two RQ workers and rq-scheduler, each in a thread, around one dispatcher."""
+"""A worker process: three RQ workers and rq-scheduler, each in a thread, around one dispatcher."""
 
 import hashlib
 import logging
@@ -6,12 +6,12 @@ import math
 import os
 import secrets
 import socket
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from importlib import import_module
+from threading import Thread
 from typing import Any
 
 from flask import Flask
@@ -27,6 +27,7 @@ from webapp import clock, settings
 from webapp.db import db
 from webapp.db.bulk import upsert
 from webapp.delivery.dispatcher import Dispatcher
+from webapp.delivery.routing import Routing
 from webapp.jobs import background, queues, run_log, runs, schedule, status, wakeups, work
 from webapp.jobs.models import Heartbeat, the_task
 from webapp.outbox import pauses
@@ -52,14 +53,16 @@ class Worker:
         self._wakeups = app.extensions[work.WAKEUPS] = wakeups.Wakeups()
         self._stopping = self._dispatcher.stopping
         self._stood_in_at: datetime | None = None
-        # A purge or an import has a thread of its own, so that sending goes on meanwhile.
-        sending = [queues.WAKE, queues.IMMEDIATE, queues.RUNS, queues.BULK], self._send_without_redis
-        long_work = [queues.WAKE, queues.BACKGROUND, queues.RETENTION], self._do_the_rest_without_redis
+        # Immediate mail, runs and long work each have a thread, so that none waits behind another.
+        takers = {
+            "rq-immediate": ([queues.IMMEDIATE, queues.BULK], self._send_without_redis),
+            "rq-runs": ([queues.RUNS], self._run_without_redis),
+            "rq-background": ([queues.BACKGROUND, queues.RETENTION], self._do_the_rest_without_redis),
+        }
         self._threads = [
-            threading.Thread(target=self._take_jobs, args=sending, name="rq-sending", daemon=True),
-            threading.Thread(target=self._take_jobs, args=long_work, name="rq-background", daemon=True),
-            threading.Thread(target=self._keep_time, name="rq-scheduler", daemon=True),
+            Thread(target=self._take_jobs, args=args, name=name, daemon=True) for name, args in takers.items()
         ]
+        self._threads.append(Thread(target=self._keep_time, name="rq-scheduler", daemon=True))
 
     def start(self) -> None:
         with self._guarded():
@@ -104,7 +107,7 @@ class Worker:
     def _work_until_stopped(self, names: list[str]) -> None:
         """RQ's own loop needs signals, and cannot be stopped while Redis is away. Raises RedisError."""
         redis = queues.connect()
-        listened = [queues.make_queue(name, redis) for name in names]
+        listened = [queues.make_queue(name, redis) for name in (queues.WAKE, *names)]
         worker: Any = _RqWorker(
             listened, connection=redis, job_class=queues.JsonJob, serializer=JSONSerializer, worker_ttl=20
         )
@@ -150,10 +153,11 @@ class Worker:
         self._dispatcher.workers = max(1, status.live_workers(now))
 
     def _send_without_redis(self) -> None:
-        send_at, run_at = self._wakeups.next_times(now := clock.now())
-        if send_at and send_at <= now:
+        if (at := wakeups.next_send(Routing(settings.site(), now := clock.now()))) and at <= now:
             work.send([])
-        if run_at and run_at <= now:
+
+    def _run_without_redis(self) -> None:
+        if (at := self._wakeups.next_run(Routing(settings.site(), now := clock.now()))) and at <= now:
             work.run(runs.WOKEN)
 
     def _do_the_rest_without_redis(self) -> None:

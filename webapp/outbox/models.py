@@ -130,7 +130,7 @@ class Notification(Base):
     dismissed_at: Mapped[datetime | None]  # When a person decided that its failure needs nothing more.
 
     claim: Mapped[int | None] = mapped_column(BigInteger)
-    account: Mapped[str | None]  # The account that it is claimed for.
+    account: Mapped[str | None]  # The account that it was last claimed for.
     claimed_at: Mapped[datetime | None]
     handed_over_at: Mapped[datetime | None]
     reply: Mapped[str | None]  # The server's acceptance, for the moment until its attempt is written.

@@ -43,10 +43,12 @@ def lock(account: str) -> None:
     _write(account, account=account)
 
 
-def pause(account: str, fault: Result, now: datetime) -> None:
+def pause(account: str, fault: Result, now: datetime, *, probed: bool = False) -> None:
+    """A probe that fails starts the next wait anew, since it may itself have taken longer than that."""
     _write(account, cause=fault.cause or Cause.UNREACHABLE, detail=fault.detail)
-    begun = {"paused_at": now, "probe_at": now + timedelta(seconds=_PROBE_SECONDS[0])}
-    db.session.execute(update(_A).where(_A.account == account, _A.paused_at.is_(None)).values(begun))
+    if not (paused := current().get(account)) or probed:
+        since, probes = (paused.paused_at, paused.probes) if paused else (now, 0)
+        _write(account, paused_at=since, probe_at=now + _wait_after(probes))
     due.note(now)  # For its fallback, and to schedule the probe.
 
 
@@ -77,9 +79,13 @@ def probe_soon(now: datetime) -> None:
 
 def take_probe(paused: AnyRow, now: datetime) -> bool:
     """Become the one worker that probes this time."""
-    wait = timedelta(seconds=_PROBE_SECONDS[min(paused.probes + 1, len(_PROBE_SECONDS) - 1)])
-    due = update(_A).where(_A.account == paused.account, _A.probe_at <= now).returning(_A.account)
-    return db.session.execute(due.values(probe_at=now + wait, probes=_A.probes + 1)).first() is not None
+    turn = update(_A).where(_A.account == paused.account, _A.probe_at <= now).returning(_A.account)
+    taken = turn.values(probe_at=now + _wait_after(paused.probes + 1), probes=_A.probes + 1)
+    return db.session.execute(taken).first() is not None
+
+
+def _wait_after(probes: int) -> timedelta:
+    return timedelta(seconds=_PROBE_SECONDS[min(probes, len(_PROBE_SECONDS) - 1)])
 
 
 def _write(account: str, /, **values: object) -> None:

@@ -68,3 +68,8 @@ def id_of_notification() -> ColumnElement[int]:
         its_row = chooser.table.c.id == cast(func.substr(topic, len(prefix) + 1), Integer)
         choices.append((topic.startswith(prefix), select(chooser).where(its_row).scalar_subquery()))
     return func.coalesce(case(*choices), SITE)
+
+
+def id_of(notification_id: int) -> int:
+    query = select(id_of_notification()).select_from(Notification).where(Notification.id == notification_id)
+    return db.session.scalar(query) or SITE

@@ -16,7 +16,7 @@ from webapp.transports.base import Disposition, Result
 
 Columns = dict[str, Any]
 _OUTCOMES = {Disposition.ACCEPTED: Outcome.SENT, Disposition.UNCONFIRMED: Outcome.UNCONFIRMED}
-_UNCLAIMED: Columns = {"claim": None, "account": None, "claimed_at": None, "handed_over_at": None, "reply": None}
+_UNCLAIMED: Columns = {"claim": None, "claimed_at": None, "handed_over_at": None, "reply": None}
 
 
 def new(due_at: datetime | None, priority: Priority, stop: Stop | None, now: datetime) -> Columns:
