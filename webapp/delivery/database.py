@@ -4,12 +4,14 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from contextlib import closing, suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from flask import Flask
 from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
+
+from webapp.db import db
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -20,13 +22,14 @@ class DatabaseThread:
 
     def __init__(self, app: Flask, name: str) -> None:
         self._app = app
-        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._calls: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = SimpleQueue()
         threading.Thread(target=self._work, name=name, daemon=True).start()
 
     async def run(self, call: Callable[[], T]) -> T:
         """What the call does not commit is rolled back."""
-        self._calls.put((call, future := Future[T]()))
-        return await asyncio.wrap_future(future)
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._calls.put((call, future))
+        return await future
 
     async def write(self, call: Callable[[], T]) -> T | None:
         """Repeat it for as long as the database is away, since results are the only proof of what went."""
@@ -47,12 +50,22 @@ class DatabaseThread:
         self._calls.put(None)
 
     def _work(self) -> None:
-        for call, future in iter(self._calls.get, None):
-            if future.set_running_or_notify_cancel():
+        with self._app.app_context():
+            for call, future in iter(self._calls.get, None):
+                result = error = None
                 try:
-                    with self._app.app_context():
+                    with closing(db.session):
                         result = call()
-                except Exception as error:
-                    future.set_exception(error)
-                else:
-                    future.set_result(result)
+                except Exception as raised:
+                    error = raised
+                with suppress(RuntimeError):  # The loop has ended.
+                    future.get_loop().call_soon_threadsafe(_settle, future, result, error)
+
+
+def _settle(future: asyncio.Future[Any], result: Any, error: Exception | None) -> None:
+    if future.cancelled():
+        return
+    if error:
+        future.set_exception(error)
+    else:
+        future.set_result(result)

@@ -8,7 +8,6 @@ from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import accumulate
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -78,8 +77,10 @@ class Pool:
         if self.is_undecided or len(self._waiting) > self._low_mark:
             return 0
         since = monotonic() - _SECONDS_AHEAD
-        sizes = (size for at, size in reversed(self._taken) if at > since)
-        room = max(2 * self._most, sum(total <= _MOST_BYTES for total in accumulate(sizes)))
+        sizes = [size for at, size in self._taken if at > since]
+        # A pool that has run dry could have sent more than it did.
+        pace = len(sizes) * (1 if self._waiting or len(sizes) < 2 * self._most else 4)
+        room = max(2 * self._most, min(pace, _LARGEST_CLAIM, _MOST_BYTES * len(sizes) // (sum(sizes) or 1)))
         self._low_mark = room // 2
         return room
 

@@ -10,7 +10,6 @@ Every write names its claim, so a worker that has lost a mail changes nothing.
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -31,7 +30,7 @@ from webapp.transports.base import Cause, Disposition, Result
 T = TypeVar("T")
 TWO_COPIES = "An earlier attempt was unconfirmed, so two copies may have arrived. Both have the same Message-ID."
 _MARK_GATHER_SECONDS = 0.003
-_RECORD_GATHER_SECONDS = 0.05
+_RECORD_GATHER_SECONDS = 0.2
 _N = Notification.__table__.c
 _WRITE = (
     update(_N.id.table)
@@ -85,7 +84,7 @@ class Recorder:
         self._connection: Connection | None = None
         self._sending = 0  # The connections that carry mail,
         self._awaited: set[asyncio.Future[bool]] = set()  # and the marks that they are waiting for.
-        self._finished = self._recorded = 0
+        self._finished = self._recorded = self._flush_to = 0
         self._progress = asyncio.Event()
 
     def mark(self, message: OutgoingMessage) -> asyncio.Future[bool]:
@@ -98,11 +97,12 @@ class Recorder:
         if not mark.done():
             self._awaited.add(mark)
             self._hurry_if_all_wait()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await mark
-            self._awaited.discard(mark)
-        return not mark.cancelled() and mark.result()
+            timer = asyncio.get_running_loop().call_later(seconds, self._answer, mark, False)
+            try:
+                await mark
+            finally:
+                timer.cancel()
+        return mark.result()
 
     def unmark(self, message: OutgoingMessage) -> None:
         """It waits for another connection, and a crash meanwhile must not leave it in doubt."""
@@ -126,6 +126,8 @@ class Recorder:
     async def flush(self) -> None:
         """Wait until all that has finished so far is recorded."""
         finished = self._finished
+        self._flush_to = finished
+        self._records.hurry()
         while self._recorded < finished:
             await self._progress.wait()
 
@@ -141,12 +143,11 @@ class Recorder:
             commit = partial(self._commit_marks, list(rows.values()), keep_connection=bool(self._sending))
             written = (await self._mark_thread.write(commit) if rows or self._connection else None) or set()
             for row, committed, finished in group:
-                if row and committed and not committed.done():
-                    self._awaited.discard(committed)
-                    committed.set_result(row["id"] in written)
+                if row and committed:
+                    self._answer(committed, row["id"] in written)
                 if finished:
                     self._records.put(finished)
-            if not self._sending:
+            if not self._sending or self._recorded < self._flush_to:
                 self._records.hurry()
 
     async def write_records(self) -> None:
@@ -162,6 +163,11 @@ class Recorder:
     def close(self) -> None:
         self.database.close()
         self._mark_thread.close()
+
+    def _answer(self, mark: asyncio.Future[bool], committed: bool) -> None:
+        self._awaited.discard(mark)
+        if not mark.done():
+            mark.set_result(committed)
 
     def _hurry_if_all_wait(self) -> None:
         if len(self._awaited) >= self._sending:

@@ -34,9 +34,12 @@ class Stream(asyncio.BufferedProtocol):
     def __init__(self) -> None:
         self.unread = b""
         self._error: OSError | None = None
-        self._buffer = bytearray(LARGEST_REPLY)
+        self._buffer = memoryview(bytearray(LARGEST_REPLY))
         self._backed_up = False
+        self._loop = asyncio.get_running_loop()
         self._changed: asyncio.Future[bool] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._deadline = 0.0
 
     @property
     def is_quiet(self) -> bool:
@@ -57,14 +60,14 @@ class Stream(asyncio.BufferedProtocol):
 
     async def read(self, seconds: float) -> Reply:
         deadline = None
-        while not (found := _REPLY.match(self.unread, 0, LARGEST_REPLY)):
+        while not (found := self.unread and _REPLY.match(self.unread, 0, LARGEST_REPLY)):
             if len(self.unread) >= LARGEST_REPLY:
                 raise Garbled(f"the reply is longer than {LARGEST_REPLY} bytes")
             if self.unread and not _UNFINISHED.fullmatch(self.unread):
                 raise Garbled(f"the reply is not SMTP: {printable(self.unread[:200])!r}")
             if self._error:
                 raise self._error
-            now = asyncio.get_running_loop().time()
+            now = self._loop.time()
             if not await self._wait((deadline := deadline or now + seconds) - now):
                 raise TimeoutError(f"no reply in {seconds:g} seconds")
         self.unread = self.unread[found.end() :]
@@ -72,21 +75,32 @@ class Stream(asyncio.BufferedProtocol):
 
     async def start_tls(self, context: ssl.SSLContext, host: str, seconds: float) -> None:
         self.unread = b""  # Whatever came before TLS is forgotten (RFC 3207 4.2).
-        secured = await asyncio.get_running_loop().start_tls(
+        secured = await self._loop.start_tls(
             self.socket, self, context, server_hostname=host, ssl_handshake_timeout=seconds
         )
         self.connection_made(secured)
 
-    async def _wait(self, seconds: float) -> bool:
+    def _wait(self, seconds: float) -> asyncio.Future[bool]:
         """False if the time is up. The loop reads sockets before it runs timers, so a busy process misses no reply."""
-        loop = asyncio.get_running_loop()
-        self._changed, timer = loop.create_future(), loop.call_later(seconds, self._wake, False)
-        try:
-            return await self._changed
-        finally:
-            timer.cancel()
+        self._changed, self._deadline = self._loop.create_future(), self._loop.time() + seconds
+        # A timer that is set already is left to run, since setting one for every reply slows sending.
+        if not self._timer or self._deadline < self._timer.when():
+            self._set_timer()
+        return self._changed
 
-    def _wake(self, in_time: bool = True) -> None:
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_at(self._deadline, self._on_timer)
+
+    def _on_timer(self) -> None:
+        if self._timer and self._timer.when() < self._deadline:
+            self._set_timer()
+        else:
+            self._timer = None
+            self._wake(in_time=False)
+
+    def _wake(self, *, in_time: bool = True) -> None:
         if self._changed and not self._changed.done():
             self._changed.set_result(in_time)
 
@@ -96,7 +110,7 @@ class Stream(asyncio.BufferedProtocol):
         self.socket = transport
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return memoryview(self._buffer)
+        return self._buffer
 
     def buffer_updated(self, nbytes: int) -> None:
         self.unread += self._buffer[:nbytes]
@@ -106,6 +120,8 @@ class Stream(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._error = exc if isinstance(exc, OSError) and str(exc) else ConnectionError("the server hung up")
+        if self._timer:
+            self._timer.cancel()
         self._wake()
 
     def pause_writing(self) -> None:
