@@ -87,3 +87,8 @@ def first_unmet(facts: Facts, conditions: tuple[Condition, ...] = CONDITIONS) ->
         if not condition.holds(facts):
             return condition
     return None
+
+
+def standing_of(attendee: Attendee) -> tuple[object, ...]:
+    """All that the conditions read of an attendee, so those who share it need only one answer."""
+    return attendee.event_id, attendee.status, attendee.active, attendee.verified

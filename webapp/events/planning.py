@@ -13,7 +13,7 @@ from webapp.db import AnyRow, db
 from webapp.db.bulk import among, chunks, update_many
 from webapp.events import attendees, mail_content, times
 from webapp.events.attendees import Attendee
-from webapp.events.conditions import Facts, first_unmet
+from webapp.events.conditions import Facts, first_unmet, standing_of
 from webapp.events.models import Event, Registration
 from webapp.events.reminders import REMINDER, all_definitions, identity, why_not
 from webapp.outbox import drafts, due, states
@@ -64,6 +64,7 @@ class _Planner:
         self.definitions = all_definitions()
         self.events: dict[int, Event] = {}
         self.coming: dict[int, list[_Coming]] = {}
+        self._valid: dict[tuple[object, ...], bool] = {}
 
     def bring_in_line(self, chunk: list[Attendee]) -> int:
         self.events = attendees.events_of(chunk)
@@ -103,8 +104,10 @@ class _Planner:
         event = self.events[attendee.event_id]
         subject = _subject(event)
         for chosen, due_at, payload in self.coming[attendee.event_id]:
-            facts = Facts(self.settings, event, self.definitions[chosen], attendee, self.now)
-            if (attendee.id, chosen) not in standing and not first_unmet(facts):
+            if (key := (chosen, standing_of(attendee))) not in self._valid:
+                facts = Facts(self.settings, event, self.definitions[chosen], attendee, self.now)
+                self._valid[key] = not first_unmet(facts)
+            if self._valid[key] and (attendee.id, chosen) not in standing:
                 yield mail_content.draft(REMINDER.name, subject, attendee, payload, due_at=due_at)
 
     def _coming(self, event: Event) -> Iterator[_Coming]:

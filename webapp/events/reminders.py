@@ -9,7 +9,7 @@ from webapp.db import db
 from webapp.db.bulk import among
 from webapp.events import mail_content, times
 from webapp.events.attendees import Attendee
-from webapp.events.conditions import Facts, first_unmet
+from webapp.events.conditions import Facts, first_unmet, standing_of
 from webapp.events.models import Definition, Event
 from webapp.outbox.drafts import dedup_key
 from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, declare
@@ -41,12 +41,15 @@ def _review(mails: Sequence[NotificationRow], site: Site) -> Check:
     batch, definitions = mail_content.Batch(mails, site), all_definitions()
     superseded = _superseded(mails, batch)
 
+    stops: dict[tuple[object, ...], Stop | None] = {}  # Most of a batch has the same facts.
+
     def check(mail: NotificationRow, event: Event, attendee: Attendee) -> Content | Stop:
-        facts = Facts(site.settings, event, definitions[mail.payload["definition"]], attendee, batch.now)
         # A resend is written from current data, so it is for the start that the event has now.
         planned_start = times.start_key(event) if mail.resend_of_id else mail.payload["start"]
-        stop = why_not(facts, planned_start) or (SUPERSEDED if mail.id in superseded else None)
-        return stop or batch.content(event, attendee)
+        if (key := (mail.payload["definition"], planned_start, standing_of(attendee))) not in stops:
+            facts = Facts(site.settings, event, definitions[mail.payload["definition"]], attendee, batch.now)
+            stops[key] = why_not(facts, planned_start)
+        return stops[key] or (SUPERSEDED if mail.id in superseded else batch.content(event, attendee))
 
     return batch.checking(check)
 

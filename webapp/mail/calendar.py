@@ -56,7 +56,8 @@ def calendar_entry(
 
 
 def _folded(line: str) -> bytes:
-    return b"\r\n ".join(_FOLD.findall(line.encode()))
+    data = line.encode()
+    return data if len(data) <= 74 else b"\r\n ".join(_FOLD.findall(data))
 
 
 def _span(start: date, end: date | None) -> tuple[date, date | None]:

@@ -54,7 +54,9 @@ class Chosen(NamedTuple):
 
 
 def language_for(wanted: str | None, site: Site) -> str:
-    return next((code for code in (wanted, site.settings.language) if code in LANGUAGES), "en")
+    if wanted and wanted in LANGUAGES:
+        return wanted
+    return site.settings.language if site.settings.language in LANGUAGES else "en"
 
 
 class Templates:
