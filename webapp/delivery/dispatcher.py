@@ -6,7 +6,6 @@ call it from theirs.
 
 import asyncio
 import math
-import sys
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, wait
@@ -49,8 +48,6 @@ class Dispatcher:
 
     def __init__(self) -> None:
         app = current_app.app_context().app  # The application itself, which other threads can use.
-        # A connection whose reply has come must not wait the default 5 ms for a thread that is building mail.
-        sys.setswitchinterval(0.001)
         self.stopping = threading.Event()
         self.workers = 1  # How many are alive and share the connections, this one included.
         self._recorder = recorder.Recorder(app)

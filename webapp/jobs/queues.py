@@ -29,9 +29,8 @@ NAMES = WAKE, IMMEDIATE, RUNS, BULK, BACKGROUND, RETENTION = [
 ]
 NO_TIMEOUT = -1  # Jobs bound their own time. Being cut off in the middle of a send would leave mail in doubt.
 IDS_IN_A_JOB = 500
-SEND, RUN, FOLLOW_ON, PERIODIC, START_DUE, DO_BACKGROUND, SHOW_QUEUED = (
-    f"webapp.jobs.work.{name}"
-    for name in ("send", "run", "follow_on", "periodic", "start_due", "do_background", "show_queued")
+SEND, RUN, PERIODIC, START_DUE, DO_BACKGROUND, SHOW_QUEUED = (
+    f"webapp.jobs.work.{name}" for name in ("send", "run", "periodic", "start_due", "do_background", "show_queued")
 )
 _EMBEDDED, _QUEUES, _OUTAGES = "postbook.embedded", "postbook.queues", "postbook.outages"
 

@@ -111,7 +111,7 @@ def _log(first: Run, batches: Sequence[Batch], returned_at: float) -> list[Run]:
         ended = {name: batch.counts[name] for name in ("sent", "failed", "cancelled", "skipped")}
         run = Run(
             started_at=first.started_at + timedelta(seconds=batch.began - batches[0].began),
-            trigger=first.trigger,
+            trigger=FOLLOW_ON if number and first.trigger == WOKEN else first.trigger,
             firing=first.firing,
             duration_ms=round((max(batch.ended, 0 if taken_later else returned_at) - batch.began) * 1000),
             due=sum(ended.values()),

@@ -33,11 +33,10 @@ def periodic(part: str) -> None:
 
 
 def run(trigger: str) -> None:
-    _run(trigger, runs.SENDING if trigger == runs.WOKEN else tuple(Part))
-
-
-def follow_on() -> None:
-    _run(runs.FOLLOW_ON, runs.SENDING, runs.MOST_IN_A_ROW)
+    if trigger in (runs.WOKEN, runs.FOLLOW_ON):
+        _run(trigger, runs.SENDING, runs.MOST_IN_A_ROW)
+    else:
+        _run(trigger, tuple(Part))
 
 
 def start_due() -> None:
@@ -60,7 +59,7 @@ def _run(trigger: str, parts: Sequence[Part], in_a_row: int = 1, seconds: float 
             break
         if in_a_row > 1:
             queues.enqueue(queues.BACKGROUND, queues.SHOW_QUEUED, ())
-        if queues.enqueue(queues.RUNS, queues.FOLLOW_ON, ()):
+        if queues.enqueue(queues.RUNS, queues.RUN, [runs.FOLLOW_ON]):
             return
         trigger, parts, in_a_row, seconds = runs.FOLLOW_ON, runs.SENDING, runs.MOST_IN_A_ROW, runs.MOST_SECONDS
     wakeups.schedule_next()
