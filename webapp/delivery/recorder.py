@@ -29,7 +29,7 @@ from webapp.transports.base import Cause, Disposition, Result
 
 T = TypeVar("T")
 TWO_COPIES = "An earlier attempt was unconfirmed, so two copies may have arrived. Both have the same Message-ID."
-_MARK_GATHER_SECONDS = 0.003
+_MARK_GATHER_SECONDS = 0.005
 _RECORD_GATHER_SECONDS = 0.2
 _N = Notification.__table__.c
 _WRITE = (
