@@ -13,8 +13,8 @@ from webapp import settings as site_settings
 from webapp.cases import links, mail_content, rules
 from webapp.cases.models import Case, Side
 from webapp.db import db
+from webapp.outbox.composing.templates import TemplateVersion
 from webapp.outbox.kinds import KINDS
-from webapp.outbox.templates import TemplateVersion
 
 WORDS = {"activity": "text", "message": "text", "task": "title", "document": "name"}
 flags = st.fixed_dictionaries({"visible": st.booleans(), "client_action": st.booleans(), "done": st.booleans()})

@@ -11,7 +11,7 @@ from tests.support.records import person, registration
 from tests.support.services import wait_until
 from tests.support.web import PASSWORD
 from webapp.cases.links import PATH as CLIENT_PAGE
-from webapp.outbox.optout import PATH as PREFERENCES
+from webapp.outbox.composing.optout import PATH as PREFERENCES
 
 OF_THE_REAL_SITE = {
     "DATABASE_URL": "not a URL",

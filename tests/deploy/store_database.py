@@ -31,7 +31,7 @@ from webapp.demo import cast, mail_server
 from webapp.demo.inbox import Inbox
 from webapp.demo.replay import replay
 from webapp.demo.script import Calendar
-from webapp.editor import template_slots, template_versions
+from webapp.editor import logo, template_slots, template_versions
 from webapp.editor.template_checks import Source
 from webapp.evidence import signing
 from webapp.history import bulk, export
@@ -41,7 +41,7 @@ from webapp.inbound import bounces
 from webapp.jobs import tick
 from webapp.jobs.models import Heartbeat
 from webapp.operations.backup import back_up
-from webapp.outbox import actions, logo, search_index
+from webapp.outbox import actions, search_index
 from webapp.outbox.models import Notification, StoredMessage
 
 STORED = Path(__file__).with_name("stored")

@@ -10,7 +10,8 @@ from tests.support.records import notice, notices_to, person
 from tests.support.services import free_port
 from webapp.db import db
 from webapp.inbound import bounces
-from webapp.outbox import message_ids, suppressions
+from webapp.outbox import suppressions
+from webapp.outbox.composing import message_ids
 from webapp.outbox.models import DeliveryEvent
 
 ZOE, ARCHIVE = "zoe@example.org", "archive@example.org"

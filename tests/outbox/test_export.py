@@ -3,7 +3,7 @@ from tests.support.records import crowd, notices_to
 from webapp import clock
 from webapp.db import db
 from webapp.history import export
-from webapp.outbox import notes
+from webapp.outbox.models import add_note
 
 
 def test_the_command_and_the_api_give_the_same_data_across_pages(office, monkeypatch):
@@ -13,7 +13,7 @@ def test_the_command_and_the_api_give_the_same_data_across_pages(office, monkeyp
     office.drain()
     office.wait(minutes=10)
     office.drain()
-    notes.add(office.history()[4]["id"], "retry", "Ines asked for a retry.", clock.now())
+    add_note(office.history()[4]["id"], "retry", "Ines asked for a retry.", clock.now())
     bounce_back(office.history(status="sent")[0])
     db.session.commit()
     from_rows = list(export.all_as_data())

@@ -6,7 +6,7 @@ from webapp import clock
 from webapp.db import db
 from webapp.errors import UserError
 from webapp.outbox.actions import cancel_many, resend, retry
-from webapp.outbox.templates import TemplateVersion
+from webapp.outbox.composing.templates import TemplateVersion
 
 
 def attempted(office, name):

@@ -8,7 +8,8 @@ from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db
 from webapp.delivery import messages
 from webapp.jobs import tick
-from webapp.outbox import compose, drafts
+from webapp.outbox import drafts
+from webapp.outbox.composing import compose
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import KINDS
 

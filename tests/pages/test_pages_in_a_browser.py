@@ -4,7 +4,7 @@ from tests.support.outbox import SEVEN_DAYS_BEFORE
 from tests.support.records import booking, person, registration, user
 from webapp import settings
 from webapp.events.models import Event
-from webapp.outbox import optout
+from webapp.outbox.composing import optout
 from webapp.people.models import Person
 
 

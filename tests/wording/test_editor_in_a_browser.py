@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import check_page, log_in, sqlite_only
 from tests.support.wording import NOTICE, png, saved
-from webapp.outbox import logo
+from webapp.editor import logo
 
 
 @sqlite_only

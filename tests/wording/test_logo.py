@@ -9,8 +9,8 @@ from tests.support.records import crowd, notices_to
 from tests.support.web import audited
 from tests.support.wording import framed, png
 from webapp.db import db
+from webapp.editor import logo
 from webapp.mail.mime.parts import attachment_part
-from webapp.outbox import logo
 
 GIF = b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
 

@@ -17,7 +17,7 @@ from webapp.api.shapes import Applied, Noted, Problem
 from webapp.db import waiting
 from webapp.errors import Forbidden, UserError
 from webapp.inbound import bounces
-from webapp.inbound.parts import LARGEST_REPORT
+from webapp.inbound.reports import LARGEST_REPORT
 from webapp.records.base import TYPES
 
 MOST_BYTES = 32 * 2**20  # Room for a document of 20 MB in base64, with line breaks.

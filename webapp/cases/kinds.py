@@ -13,8 +13,8 @@ from webapp.cases.stories import Story
 from webapp.cases.validity import Review
 from webapp.db import db
 from webapp.db.bulk import among
+from webapp.outbox.composing.templates import language_for
 from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, RetryRule, Stop, declare
-from webapp.outbox.templates import language_for
 from webapp.settings import Settings, Site
 
 _EXCERPT = 1000

@@ -8,8 +8,8 @@ from webapp.cases.models import Case, CaseTask, Entry, Side
 from webapp.cases.recipients import Recipient, client_of, side_of
 from webapp.cases.stories import Story
 from webapp.mail.dates import format_day, format_when
+from webapp.outbox.composing.templates import language_for
 from webapp.outbox.kinds import Content
-from webapp.outbox.templates import language_for
 from webapp.settings import Site
 from webapp.words import sort_key
 

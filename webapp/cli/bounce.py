@@ -9,8 +9,7 @@ from webapp.cli.context import connected
 from webapp.db import schema
 from webapp.errors import UserError
 from webapp.inbound import bounces
-from webapp.inbound.parts import LARGEST_REPORT
-from webapp.inbound.reports import read_report
+from webapp.inbound.reports import LARGEST_REPORT, read_report
 
 # From sysexits.h. A mail server returns the message on the first, and keeps it for another try on the second.
 EX_DATAERR, EX_TEMPFAIL = 65, 75

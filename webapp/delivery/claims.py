@@ -14,7 +14,8 @@ from webapp.db import AnyRow, db
 from webapp.db.bulk import among
 from webapp.delivery.routing import Routing
 from webapp.mail.mime.message import wire_address
-from webapp.outbox import due, message_ids, senders, states
+from webapp.outbox import due, senders, states
+from webapp.outbox.composing import message_ids
 from webapp.outbox.kinds import KINDS, ROW_COLUMNS, NotificationRow
 from webapp.outbox.models import Notification, Priority
 from webapp.outbox.senders import SenderRow

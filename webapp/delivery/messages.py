@@ -14,11 +14,11 @@ from webapp.delivery.claims import Batch
 from webapp.mail.mime.message import wire_address
 from webapp.outbox import bcc
 from webapp.outbox.checks import check, not_built
-from webapp.outbox.compose import Composed, compose
+from webapp.outbox.composing.compose import Composed, compose
+from webapp.outbox.composing.templates import Templates
 from webapp.outbox.kinds import Content, NotificationRow, Stop
 from webapp.outbox.models import Notification, StoredMessage
 from webapp.outbox.senders import SenderRow
-from webapp.outbox.templates import Templates
 from webapp.settings import Site
 from webapp.transports.base import Message, Result
 

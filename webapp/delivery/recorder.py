@@ -22,9 +22,9 @@ from webapp.db import db
 from webapp.db.bulk import among_parameter, as_parameter, insert_many, update_matching
 from webapp.delivery.database import DatabaseThread
 from webapp.delivery.messages import OutgoingMessage
-from webapp.outbox import bcc, drafts, due, notes, pauses, replies, states, suppressions
+from webapp.outbox import bcc, drafts, due, pauses, replies, states, suppressions
 from webapp.outbox.kinds import KINDS, NotificationRow, Stop, standard_policy
-from webapp.outbox.models import Attempt, Notification, Outcome, Priority, StoredMessage
+from webapp.outbox.models import Attempt, Notification, Outcome, Priority, StoredMessage, add_note
 from webapp.transports.base import Cause, Disposition, Result
 
 T = TypeVar("T")
@@ -280,7 +280,7 @@ def _follow_up(message: OutgoingMessage, result: Result, now: datetime) -> None:
     elif message.is_probe:
         pauses.resume(message.account)
     if result.disposition == Disposition.ACCEPTED and mail.unconfirmed:
-        notes.add(mail.id, "two copies", TWO_COPIES, now)
+        add_note(mail.id, "two copies", TWO_COPIES, now)
     if result.disposition == Disposition.PERMANENT and result.cause == Cause.UNKNOWN_MAILBOX and not mail.copy_of_id:
         reason = replies.for_anyone(result.detail, result.cause, mail.id, mail.permission)
         suppressions.suppress(message.address, reason, mail.id, unknown_mailbox=True)
@@ -297,4 +297,4 @@ def _note_late(mail: NotificationRow, result: Result, now: datetime) -> None:
         return
     what = "accepted by the server" if outcome == Outcome.SENT else outcome
     text = f"A worker that no longer held this mail reported it {what}: {result.detail}"
-    notes.add(mail.id, "late result", text, now)
+    add_note(mail.id, "late result", text, now)

@@ -8,9 +8,8 @@ from webapp.db import AnyRow, db
 from webapp.delivery import leases, recorder
 from webapp.delivery.claims import Batch
 from webapp.delivery.messages import OutgoingMessage
-from webapp.outbox import notes
 from webapp.outbox.kinds import ROW_COLUMNS, NotificationRow
-from webapp.outbox.models import Notification, Status, StoredMessage
+from webapp.outbox.models import Notification, Status, StoredMessage, add_note
 from webapp.settings import Site
 from webapp.transports.accounts import DEFAULT
 from webapp.transports.base import Cause, Disposition, Result
@@ -47,7 +46,7 @@ def recover(site: Site, now: datetime) -> int:
     recovered = recorder.record(messages, now)
     for message in messages:
         if message.outcome is None and message.mail.id in recovered:
-            notes.add(message.mail.id, "interrupted", _INTERRUPTED, now)
+            add_note(message.mail.id, "interrupted", _INTERRUPTED, now)
     db.session.commit()
     return len(recovered)
 

@@ -14,10 +14,10 @@ from webapp.editor.template_slots import Slot
 from webapp.history import visibility
 from webapp.mail.templates.template import Rendered
 from webapp.outbox import checks
-from webapp.outbox.compose import template_values
+from webapp.outbox.composing.compose import template_values
+from webapp.outbox.composing.templates import Templates
 from webapp.outbox.kinds import ROW_COLUMNS, Content, Stop
 from webapp.outbox.models import FINISHED, Notification, Status
-from webapp.outbox.templates import Templates
 from webapp.settings import Site
 
 _N = Notification

@@ -11,7 +11,7 @@ from webapp.db.bulk import insert_new
 from webapp.editor.template_checks import Source, checked
 from webapp.editor.template_slots import Slot
 from webapp.errors import UserError
-from webapp.outbox.templates import TemplateVersion, built_in, source_in_force
+from webapp.outbox.composing.templates import TemplateVersion, built_in, source_in_force
 from webapp.settings import Site
 
 _V = TemplateVersion

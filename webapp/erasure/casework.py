@@ -11,8 +11,7 @@ from webapp.cases.models import Activity, Case, CaseTask, Digest, DigestLine, Do
 from webapp.db import db
 from webapp.db.bulk import among
 from webapp.erasure.traces import Traces
-from webapp.outbox import notes
-from webapp.outbox.models import Notification, StoredMessage
+from webapp.outbox.models import Notification, StoredMessage, add_note
 
 _N = Notification
 _WORDS = (Activity.text, Message.text, CaseTask.title, Document.name)
@@ -61,4 +60,4 @@ def _drop_copies(ids: Collection[int], now: datetime) -> None:
     db.session.execute(delete(_N).where(among(_N.copy_of_id, ids)))
     removal = delete(StoredMessage).where(among(StoredMessage.notification_id, ids))
     for notification_id in set(db.session.scalars(removal.returning(StoredMessage.notification_id))):
-        notes.add(notification_id, "erased", _REMOVED, now)
+        add_note(notification_id, "erased", _REMOVED, now)

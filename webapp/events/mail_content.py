@@ -13,9 +13,9 @@ from webapp.events.models import Event, Registration, event_key
 from webapp.events.revisions import Revision
 from webapp.mail.dates import format_when
 from webapp.outbox import senders
+from webapp.outbox.composing.templates import language_for
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Check, Content, NotificationRow, Stop
-from webapp.outbox.templates import language_for
 from webapp.people.models import person_key
 from webapp.settings import Site
 

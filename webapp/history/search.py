@@ -16,7 +16,7 @@ from webapp.events.models import Event
 from webapp.history import lookup
 from webapp.history.export import LISTED
 from webapp.history.filters import LONGEST, Filter
-from webapp.outbox import message_ids
+from webapp.outbox.composing import message_ids
 from webapp.outbox.models import Notification, Status
 from webapp.people.models import Person, person_key
 from webapp.words import search_words

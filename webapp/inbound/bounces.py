@@ -9,7 +9,8 @@ from webapp.db import db
 from webapp.db.bulk import insert_many
 from webapp.inbound.reports import Kind, Recipient, read_report
 from webapp.mail.mime.message import wire_address
-from webapp.outbox import message_ids, replies, suppressions
+from webapp.outbox import replies, suppressions
+from webapp.outbox.composing import message_ids
 from webapp.outbox.models import DeliveryEvent, DeliveryType, Notification, Outcome, Status
 from webapp.transports.base import Cause
 

@@ -22,9 +22,7 @@ from webapp.outbox import pauses, search_index
 # What a Postbook writes by merely running. On Heroku it has done so before anyone can restore.
 _WRITTEN_UNUSED = (
     "account_states",
-    "catalogue_mark",
     "connection_leases",
-    "gate",
     "heartbeats",
     "rate_counts",
     "runs",
@@ -32,6 +30,7 @@ _WRITTEN_UNUSED = (
     "submissions",
     "task",
     "secret_fingerprint",
+    *("catalogue_mark", "gate"),  # In a database that is not yet upgraded.
 )
 _LOCK_TRIES = 200
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from webapp.db import db
-from webapp.outbox.compose import Composed
+from webapp.outbox.composing.compose import Composed
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, declare
 from webapp.outbox.models import StoredMessage

@@ -9,6 +9,7 @@ from sqlalchemy import BigInteger, ForeignKey, Index, SmallInteger, false, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from webapp.db import Base, BigId
+from webapp.db.bulk import insert_many
 
 
 class Status(StrEnum):
@@ -227,6 +228,10 @@ class Note(Base):
     at: Mapped[datetime]
     kind: Mapped[str] = mapped_column(index=True)
     text: Mapped[str]
+
+
+def add_note(notification_id: int, kind: str, text: str, now: datetime) -> None:
+    insert_many(Note, [{"notification_id": notification_id, "at": now, "kind": kind, "text": text}])
 
 
 class SpentKey(Base):

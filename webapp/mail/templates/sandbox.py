@@ -11,8 +11,7 @@ from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import SandboxedEnvironment
 
 from webapp.errors import UserError
-from webapp.mail.templates.filters import FILTERS, as_text
-from webapp.mail.templates.syntax import parse
+from webapp.mail.templates.syntax import FILTERS, as_text, parse
 
 MAX_SOURCE = 20_000
 MAX_OUTLINE = 60_000

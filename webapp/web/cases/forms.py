@@ -27,7 +27,7 @@ from webapp.web.cases.documents import uploaded
 from webapp.web.display import alphabetical, site
 from webapp.web.forms import CheckboxesField, Form
 from webapp.web.people.matching import described
-from webapp.web.senders.forms import SenderField
+from webapp.web.senders.views import SenderField
 
 _MOST_MATCHES = 10
 

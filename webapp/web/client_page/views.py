@@ -17,7 +17,7 @@ from webapp.db import db
 from webapp.errors import UserError
 from webapp.mail.dates import format_when
 from webapp.mail.templates.defaults import LANGUAGES, base_language
-from webapp.outbox.templates import language_for
+from webapp.outbox.composing.templates import language_for
 from webapp.records import case_client
 from webapp.records.case_client import TooOften
 from webapp.records.case_items import LARGEST_DOCUMENT

@@ -17,7 +17,7 @@ from webapp.web.events import moments
 from webapp.web.events.moments import ClockField, DayField, OffsetField
 from webapp.web.events.overview import by_lead_time
 from webapp.web.forms import CheckboxesField, Form, ZoneField
-from webapp.web.senders.forms import SenderField
+from webapp.web.senders.views import SenderField
 
 
 class EventForm(Form):

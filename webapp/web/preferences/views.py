@@ -8,9 +8,9 @@ from webapp.accounts.permissions import Actor
 from webapp.db import db
 from webapp.errors import UserError
 from webapp.mail.templates.defaults import LANGUAGES
-from webapp.outbox import optout
+from webapp.outbox.composing import optout
+from webapp.outbox.composing.templates import language_for
 from webapp.outbox.suppressions import Scope
-from webapp.outbox.templates import language_for
 from webapp.people import opting
 from webapp.people.models import Person
 from webapp.web.access import sessionless

@@ -13,7 +13,7 @@ from wtforms import (
 )
 
 from webapp.web.forms import LanguageField, ListField, ZoneField
-from webapp.web.senders.forms import AccountField
+from webapp.web.senders.views import AccountField
 from webapp.web.settings.sections import Section
 
 _WAITS = "Minutes after each failure, with commas between. The last repeats."

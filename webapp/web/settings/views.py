@@ -12,7 +12,7 @@ from webapp.web.access import actor, needs, signed_in_user
 from webapp.web.display import site
 from webapp.web.forms import Form
 from webapp.web.intake import id_arg
-from webapp.web.senders.forms import SenderField
+from webapp.web.senders.views import SenderField
 from webapp.web.settings import trial
 from webapp.web.settings.forms import SECTIONS, FallbackSection
 from webapp.web.settings.sections import settings_page

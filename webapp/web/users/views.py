@@ -3,18 +3,40 @@
 from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
+from wtforms import BooleanField, EmailField, SelectChoice, SelectField
 
 from webapp import audit, records
 from webapp.accounts import password_links
 from webapp.accounts.models import User
 from webapp.accounts.passwords import set_password
+from webapp.accounts.roles import every_role
 from webapp.db import db
 from webapp.db.search import contains
 from webapp.errors import UserError
 from webapp.web.access import actor, needs, start_session
+from webapp.web.account.forms import AccountForm
+from webapp.web.auth.forms import new_password_field
 from webapp.web.forms import announce, save
 from webapp.web.paging import paginate_by_name
-from webapp.web.users.forms import EditUserForm, NewUserForm
+
+
+class _UserForm(AccountForm):
+    email = EmailField("Email", render_kw={"autocomplete": "off"})
+    role = SelectField(
+        "Role",
+        choices=lambda: [SelectChoice(role.name, role.name) for role in every_role()],
+        coerce=lambda role: getattr(role, "name", role),
+        default="staff",
+    )
+
+
+class NewUserForm(_UserForm):
+    password = new_password_field("Password")
+
+
+class EditUserForm(_UserForm):
+    active = BooleanField("Active", description="An inactive user is signed out, cannot sign in and gets no mail.")
+
 
 blueprint = Blueprint("users", __name__, url_prefix="/users")
 

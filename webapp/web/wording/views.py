@@ -9,14 +9,13 @@ from sqlalchemy import select
 from webapp import records
 from webapp.accounts.throttle import Limit
 from webapp.db import db
-from webapp.editor import template_preview, template_slots, template_trial, template_versions
+from webapp.editor import logo, template_preview, template_slots, template_trial, template_versions
 from webapp.editor.template_checks import Source
 from webapp.editor.template_slots import Slot, slots
 from webapp.errors import UserError
 from webapp.mail.templates.defaults import LANGUAGES
-from webapp.mail.templates.filters import FILTERS
-from webapp.outbox import logo
-from webapp.outbox.templates import Logo, TemplateVersion, language_for
+from webapp.mail.templates.syntax import FILTERS
+from webapp.outbox.composing.templates import Logo, TemplateVersion, language_for
 from webapp.web.access import actor, needs, signed_in_user
 from webapp.web.display import site
 from webapp.web.headers import POLICY

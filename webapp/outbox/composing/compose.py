@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from webapp.mail.mime.message import LINK_REMOVED, Mailbox, build_pair
-from webapp.outbox import optout
+from webapp.outbox.composing import optout
+from webapp.outbox.composing.templates import Templates
 from webapp.outbox.kinds import KINDS, Content, Kind, NotificationRow
 from webapp.outbox.senders import SenderRow
-from webapp.outbox.templates import Templates
 from webapp.settings import Site
 
 # Templates see this in place of a personal link's token, so no template can carry the token into the stored mail.

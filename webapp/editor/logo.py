@@ -8,7 +8,7 @@ from webapp import audit
 from webapp.db import db
 from webapp.db.bulk import upsert
 from webapp.errors import UserError
-from webapp.outbox.templates import Logo
+from webapp.outbox.composing.templates import Logo
 
 MOST_BYTES = 30_000  # It travels in every mail, and is kept with each as evidence.
 # How each format begins and ends.

@@ -1,0 +1,1 @@
+"""From a mail's content to its bytes. `compose` is the way in."""
