@@ -3,6 +3,7 @@ from sqlalchemy import update
 
 from tests.support.outbox import SEVEN_DAYS_BEFORE, at_once, copies, holds, outcomes, statuses
 from tests.support.records import crowd, event, notices_to, person, registration
+from tests.support.services import wait_until
 from webapp import clock
 from webapp.db import db
 from webapp.jobs import tick
@@ -54,3 +55,15 @@ def test_what_a_dead_worker_held_soon_stops_counting_against_the_minute(office):
     assert office.tick().sent == 0
     office.wait(minutes=3)
     assert office.tick().sent == 1
+
+
+def test_immediate_mail_goes_ahead_of_what_a_worker_has_claimed_already(office):
+    office.set_env(SMTP_CONNECTIONS=1)
+    office.smtp.hold()
+    office.apply(*notices_to(*crowd(30)))
+    with office.worker():
+        wait_until(lambda: statuses(office)["processing"] >= 4)  # Two are on the wire, and the pool is full.
+        office.apply(*notices_to("zoe"))
+        wait_until(lambda: office.only(to="zoe@example.org")["status"] == "processing")
+        office.smtp.release()
+        assert office.smtp.wait_for(3)[2].recipients == ["zoe@example.org"]

@@ -165,3 +165,15 @@ def test_a_refused_login_is_tried_again_by_one_probe_and_sending_resumes_once_it
         handler.password = "hunter2"
         office.tick()
     assert (statuses(office), len(handler.received)) == ({"sent": 12}, 12)
+
+
+def test_a_pause_is_probed_though_the_intervals_batch_is_spent(office):
+    office.settings(event_batch=1, continue_full_batches=False)
+    office.apply(*booking(reminders=["7d"]), *booking("ann", reminders=["7d"]), notify=False)
+    office.move_to(SEVEN_DAYS_BEFORE)
+    office.smtp.stop()
+    with office.worker():
+        wait_until(lambda: "paused" in holds())
+        office.smtp.start()
+        office.wait(seconds=16)
+        wait_until(lambda: not holds())

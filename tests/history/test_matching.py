@@ -30,7 +30,7 @@ SOUGHT = {
     "Søren Łęcki-Æbelø": ["aebelo soren lecki", "Æbelø-Łęcki"],
     "Οδυσσέας Παππάς": ["ΠΑΠΠΑΣ", "οδυσσεασ"],
     "Иван Пётров": ["петров ИВАН"],
-    "王伟": ["伟", "王伟"],
+    "王伟": ["伟", "王伟", "王、伟"],
     'Sale 100% a_b "x*" c\\d': ["0%", "a_b", '"x*"', "c\\d", "%"],
 }
 NOWHERE = ["m_rta", "mar%ta", 'silva" OR "adler', "silva OR adler", "NEAR(silva)", "text:silva", "sil*", "'", ","]

@@ -51,3 +51,9 @@ def test_odd_input_is_plain_text(office, sign_in):
         assert "Nothing matches" in search(client, text).text
     assert "What are you looking for?" in search(client, " ").text
     assert "at most 500 characters" in search(client, "x" * 501).visible_text
+
+
+def test_a_name_and_address_as_a_mail_program_copies_them_work_in_a_filter(office, sign_in):
+    office.apply(person(), notice(), person("amir"), notice("amir"))
+    page = sign_in().get("/history", query_string={"to": "Zoe <zoe@example.org>"})
+    assert listed(page) == [office.only(to="zoe@example.org")["id"]]

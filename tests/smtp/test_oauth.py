@@ -86,6 +86,7 @@ def test_a_refused_token_is_replaced_once(service):
     [
         (400, b'{"error": "invalid_grant", "error_description": "1//first"}', Cause.LOGIN, "invalid_grant [hidden]"),
         (200, b"[]", Cause.LOGIN, "no access token"),
+        (429, b'{"message": "slow down"}', Cause.LOGIN, "answered 429"),
         (503, b"{}", Cause.UNREACHABLE, "503"),
         (502, b"<html>", Cause.UNREACHABLE, "No usable answer"),
     ],

@@ -32,7 +32,7 @@ from webapp.transports.accounts import Account
 T = TypeVar("T")
 _PATIENCE_SECONDS = 20.0  # For a free connection, before the mail is left for later.
 _SHUTDOWN_SECONDS = 18.0  # A dyno is killed 30 seconds after SIGTERM.
-_REST_SECONDS = 0.25  # While one account is busy, the others are looked at again after this.
+_REST_SECONDS = 0.25  # An account that is full, or had no mail, is looked at again after this.
 
 
 @dataclass
@@ -115,7 +115,7 @@ class Dispatcher:
             self._has_room.clear()
             for pool in self._pools:
                 began = monotonic()
-                if (pool in unfinished and pool.room()) or (len(self._pools) > 1 and began >= look_at[pool]):
+                if (pool in unfinished and pool.has_room) or began >= look_at[pool]:
                     claim = await self._fill(pool, selection)
                     # An account's look passes over the other accounts' backlog, so a slow one is made seldom.
                     look_at[pool] = monotonic() + max(_REST_SECONDS, 10 * (monotonic() - began))
@@ -136,8 +136,11 @@ class Dispatcher:
         async with self._turn:
             if self.stopping.is_set():
                 return _Claim()
-            if not (room := pool.room()):
-                return _Claim(more=await self._claims.run(partial(_has_mail, selection, pool.account)))
+            if is_full := not pool.has_room:
+                first = await self._claims.run(partial(_first_priority, selection, pool.account))
+                if first != Priority.IMMEDIATE or not pool.room_for_immediate():
+                    return _Claim(more=first is not None)
+            room = pool.room_for_immediate() if is_full else pool.next_claim()
             with pool.claiming(self.workers) as capacity:
                 claim = await self._claims.run(partial(_claim, selection, pool.account, room, capacity))
             for message in claim.messages:
@@ -185,11 +188,12 @@ class Dispatcher:
                 await self._recorder.database.write(partial(leases.renew, held))
 
 
-def _has_mail(selection: Selection, account: Account) -> bool:
-    """Whether a busy pool is worth waiting for."""
+def _first_priority(selection: Selection, account: Account) -> int | None:
+    """Of the mail that waits for a full pool. With none, the pool is not worth waiting for."""
     routing = Routing(settings.site(), clock.now())
     its_mail = routing.mail_for(account.name)
-    return its_mail is not None and bool(claims.candidates(selection, its_mail, 1, routing, probe=False))
+    rows = [] if its_mail is None else claims.candidates(selection, its_mail, 1, routing, probe=False)
+    return rows[0].priority if rows else None
 
 
 def _claim(selection: Selection, account: Account, room: int, capacity: Capacity) -> _Claim:
@@ -204,7 +208,9 @@ def _claim(selection: Selection, account: Account, room: int, capacity: Capacity
     if most <= 0:
         return _Claim()
     if not (rows := claims.candidates(selection, its_mail, most, routing, probe=bool(paused))):
-        sendable = tuple(Priority) if site.settings.profile == "automatic" else due.AT_ONCE
+        # Timed mail makes the better probe, but only if a run is sure to come for it.
+        runs_come = site.settings.profile == "automatic" and site.settings.continue_full_batches
+        sendable = tuple(Priority) if runs_come else due.AT_ONCE
         probes = bool(paused and not routing.has_due(account.name, sendable) and pauses.take_probe(paused, now))
         db.session.commit()
         return _Claim(more=probes, probes_connection=probes)

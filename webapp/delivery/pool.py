@@ -72,17 +72,24 @@ class Pool:
         """Whether the account is paused depends on a result that is not in the database yet."""
         return bool(self._probe or self._deciding)
 
-    def room(self) -> int:
-        """How many messages to claim next: as many as have just left. None while enough are waiting."""
-        if self.is_undecided or len(self._waiting) > self._low_mark:
-            return 0
+    @property
+    def has_room(self) -> bool:
+        return not self.is_undecided and len(self._waiting) <= self._low_mark
+
+    def next_claim(self) -> int:
+        """How many messages to claim: as many as have just left. There is room again when half as many are waiting."""
         since = monotonic() - _SECONDS_AHEAD
         sizes = [size for at, size in self._taken if at > since]
         # A pool that has run dry could have sent more than it did.
         pace = len(sizes) * (1 if self._waiting or len(sizes) < 2 * self._most else 4)
-        room = max(2 * self._most, min(pace, _LARGEST_CLAIM, _MOST_BYTES * len(sizes) // (sum(sizes) or 1)))
-        self._low_mark = room // 2
-        return room
+        size = max(2 * self._most, min(pace, _LARGEST_CLAIM, _MOST_BYTES * len(sizes) // (sum(sizes) or 1)))
+        self._low_mark = size // 2
+        return size
+
+    def room_for_immediate(self) -> int:
+        """Immediate mail goes to the front, so a little of it is claimed even while the pool is full."""
+        ahead = sum(message.mail.priority == Priority.IMMEDIATE for message in self._waiting)
+        return 0 if self.is_undecided else max(0, self._most - ahead)
 
     @contextmanager
     def claiming(self, workers: int) -> Iterator[Capacity]:
@@ -153,11 +160,8 @@ class Pool:
                     await self._send_on(connection)
                 else:
                     connection = await self.account.transport.connect()
-        except ConnectFailed as failure:
-            refusal = failure.result
         except Exception as error:
-            log.exception("A connection of the account %s failed unexpectedly", self.account.name)
-            refusal = Result(Disposition.ACCOUNT, f"{type(error).__name__}: see the worker's log", Cause.UNREACHABLE)
+            refusal = _as_refusal(error)
         # It counts as open until this is known, so that the waiting mail stays here.
         crowded = bool(refusal and self._open == 1 and await self._is_crowded(refusal))
         self._open -= 1
@@ -227,8 +231,8 @@ class Pool:
     async def _try_connecting(self) -> None:
         try:
             await (await self.account.transport.connect()).close()
-        except ConnectFailed as failure:
-            await self._write_probe(failure.result)
+        except Exception as error:
+            await self._write_probe(_as_refusal(error))
         else:
             await self._write_probe(None)
 
@@ -314,6 +318,14 @@ class _Source:
             return True
         message.permitted, message.outcome = False, None if isinstance(finding, Content) else finding
         return False
+
+
+def _as_refusal(error: Exception) -> Result:
+    """A transport's own bug pauses its account too, or the same mail would be claimed and released without end."""
+    if isinstance(error, ConnectFailed):
+        return error.result
+    log.error("A transport failed unexpectedly", exc_info=error)
+    return Result(Disposition.ACCOUNT, f"{type(error).__name__}: see the worker's log", Cause.UNREACHABLE)
 
 
 def _check_again(message: OutgoingMessage) -> Finding | None:

@@ -77,7 +77,8 @@ class TokenSource:
         answer = self._fetch(timeout)
         if not (token := answer.get("access_token")) or not isinstance(token, str):
             raise NoToken("The token service gave no access token.", Cause.LOGIN)
-        lifetime = int(answer.get("expires_in") or EARLY_SECONDS)
+        stated = str(answer.get("expires_in"))
+        lifetime = int(stated) if stated.isdecimal() and len(stated) < 10 else EARLY_SECONDS
         self._token = token
         self._good_until = clock.now().timestamp() + max(lifetime - EARLY_SECONDS, lifetime / 2)
         if self.refresh_token and answer.get("refresh_token"):
@@ -107,13 +108,17 @@ class TokenSource:
 
 
 def _read(response: Any) -> None:
-    """Stop an endless answer, and raise for one that comes from a failing service or a gateway in front of it."""
-    from httpx2 import ByteStream, HTTPError
+    """Stop an endless answer, and give a refusal its status, which Authlib would leave out."""
+    from httpx2 import ByteStream
 
-    if response.is_server_error:
-        raise HTTPError(f"status {response.status_code}")
     response.stream = ByteStream(bytes(islice(chain.from_iterable(response.stream), LARGEST_ANSWER)))
-    json.loads(response.read())
+    answer, status = json.loads(response.read()), response.status_code
+    if status != 200:
+        words = (answer.get(name) for name in ("error", "error_description") if isinstance(answer, dict))
+        why = " ".join(str(word) for word in words if word) or "no access token"
+        raise NoToken(
+            f"The token service answered {status}: {why}", Cause.UNREACHABLE if status >= 500 else Cause.LOGIN
+        )
 
 
 def _private(url: str) -> str:
