@@ -8,7 +8,7 @@ PLAIN_LETTERS = dict(zip("øłđðħıςæœþß", [*"olddhiσ", "ae", "oe", "th
 # Apostrophes, the soft hyphen, the accents of Latin, Greek and Cyrillic, and the vowel marks of Hebrew and Arabic.
 IGNORED = "['`‘’ʻʼ′\u00ad\u0300-\u036f\u05b0-\u05bc\u064b-\u065f]"
 _PLAIN, _IGNORED = str.maketrans(PLAIN_LETTERS), re.compile(IGNORED)
-_WORD = re.compile(r"[^\s,、;()<>]*@[^\s,、;()<>]*|[^\s,、;()\-‐–—]+")  # A hyphen divides words, but not an address.
+_WORD = re.compile(r"[^\s,、;()]*@[^\s,、;()]*|[^\s,、;()\-‐–—]+")  # A hyphen divides words, but not an address.
 _LONGEST_KEY = 200  # PostgreSQL limits the size of an index entry.
 
 
@@ -36,5 +36,5 @@ def fold(*texts: str | None) -> str:
 
 def search_words(text: str) -> list[str]:
     """The folded words of a search, without the punctuation between them. Punctuation alone is taken as a word."""
-    words = (word.rstrip(".:!?") for word in _WORD.findall(fold(text)))
+    words = ((word.strip("<>") if "@" in word else word).rstrip(".:!?") for word in _WORD.findall(fold(text)))
     return list(dict.fromkeys(filter(None, words))) or fold(text).split()
