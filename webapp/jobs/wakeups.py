@@ -86,10 +86,10 @@ def schedule_next() -> None:
 
 def fingerprint(now: datetime) -> str:
     """In one statement, what a wake-up depends on. Whenever this changes, one is needed."""
-    state = db.session.execute(_STATE).one()
-    passed = [isinstance(value, datetime) and value <= now for value in state]
+    # Once a time has passed its value no longer matters, so steady sending does not change this.
+    state = ["due" if isinstance(one, datetime) and one <= now else one for one in db.session.execute(_STATE).one()]
     # It also changes by itself, in case a job was lost with its worker: soon while something is due, else seldom.
-    return repr((*state, passed, int(now.timestamp()) // (10 if any(passed) else 60)))
+    return repr((*state, int(now.timestamp()) // (10 if "due" in state else 60)))
 
 
 def _earliest(*times: datetime | None) -> datetime | None:
