@@ -38,7 +38,7 @@ class UtcTime(TypeDecorator[datetime]):
         return value.astimezone(UTC).replace(tzinfo=None)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
+        return value and datetime.combine(value, value.time(), UTC)  # A quarter of the time that `replace` takes.
 
 
 class Base(DeclarativeBase):

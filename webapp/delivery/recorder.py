@@ -250,8 +250,10 @@ def _new_state(message: OutgoingMessage, now: datetime) -> states.Columns:
         return states.stopped(outcome, now)
     if outcome is None:
         return states.released(mail)
+    if outcome.disposition is Disposition.ACCEPTED:
+        return states.sent(mail, now)
     policy = KINDS[mail.kind].policy if mail.kind in KINDS else standard_policy
-    return states.attempted(mail, outcome, policy(message.site.settings), now, pauses=bool(message.pause))
+    return states.not_accepted(mail, outcome, policy(message.site.settings), now, pauses=bool(message.pause))
 
 
 def _attempt(message: OutgoingMessage, result: Result, now: datetime) -> dict[str, Any]:

@@ -60,13 +60,15 @@ def stopped(stop: Stop, now: datetime, *, free_key: bool = True) -> Columns:
     return {**_finished(stop.status, now), "reason": stop.reason, "cause": stop.cause, **key}
 
 
-def attempted(
+def sent(mail: NotificationRow, now: datetime) -> Columns:
+    return {**_finished(Status.SENT, now), "reason": None, "cause": None, "attempts_used": mail.attempts_used + 1}
+
+
+def not_accepted(
     mail: NotificationRow, result: Result, rule: RetryRule, now: datetime, *, pauses: bool = False
 ) -> Columns:
     used = mail.attempts_used + 1
     match result.disposition:
-        case Disposition.ACCEPTED:
-            return {**_finished(Status.SENT, now), "reason": None, "cause": None, "attempts_used": used}
         case Disposition.UNCONFIRMED:
             return _unconfirmed(mail, result, rule, now)
         case Disposition.ACCOUNT if pauses:

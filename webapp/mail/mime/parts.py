@@ -58,15 +58,14 @@ def text_parts(subtype: bytes, content: str, secrets: Mapping[str, str]) -> tupl
 
 def _split(data: bytes, secrets: Mapping[str, str]) -> tuple[list[bytes], list[bytes]]:
     """The text between the placeholders, and the token for each gap."""
-    if not secrets:
-        return [data], []
-    items = _any_of(tuple(secrets)).split(data)
-    return items[::2], [secrets[placeholder.decode()].encode() for placeholder in items[1::2]]
-
-
-@lru_cache(maxsize=16)
-def _any_of(placeholders: tuple[str, ...]) -> re.Pattern[bytes]:
-    return re.compile(f"({'|'.join(map(re.escape, sorted(placeholders, key=len, reverse=True)))})".encode())
+    items = [data]
+    for placeholder in sorted(secrets, key=len, reverse=True):
+        for index in range(len(items) - 1, -1, -2):
+            pieces = items[index].split(placeholder.encode())
+            spliced = [secrets[placeholder].encode()] * (2 * len(pieces) - 1)
+            spliced[::2] = pieces
+            items[index : index + 1] = spliced
+    return items[::2], items[1::2]
 
 
 def _fits_7bit(data: bytes, width: int) -> bool:
