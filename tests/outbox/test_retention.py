@@ -20,7 +20,7 @@ def test_by_default_everything_is_kept(office):
 
 
 def test_old_finished_mail_goes_with_its_attempts_bytes_and_copies(office, monkeypatch):
-    monkeypatch.setattr(retention, "_CHUNK", 2)
+    monkeypatch.setattr(retention, "CHUNK", 2)
     office.settings(retention_days=30, bcc_emails=["archive@example.org"])
     office.apply(*notices_to("reject", *crowd(3)), person("nobody", email=None), notice("nobody"))
     office.tick()

@@ -14,7 +14,7 @@ from webapp.outbox.kinds import KINDS
 from webapp.outbox.models import Notification, SpentKey
 from webapp.settings import Settings
 
-_CHUNK = 1000
+CHUNK = 1000
 
 
 def cutoff(settings: Settings, now: datetime) -> datetime | None:
@@ -34,7 +34,7 @@ def purge(before: datetime, go_on: Callable[[], bool] = lambda: True) -> int:
     purged = after = 0
     while go_on():
         next_ids = select(Notification.id).where(Notification.id > after, *old).order_by(Notification.id)
-        if not (ids := db.session.scalars(next_ids.limit(_CHUNK)).all()):
+        if not (ids := db.session.scalars(next_ids.limit(CHUNK)).all()):
             break
         # Asked again as they are deleted, since Retry may just have made one pending.
         removal = delete(Notification).where(among(Notification.id, ids), *old)
@@ -44,7 +44,7 @@ def purge(before: datetime, go_on: Callable[[], bool] = lambda: True) -> int:
         insert_new(SpentKey, spent, SpentKey.key)
         db.session.commit()
         purged, after = purged + len(gone), ids[-1]
-        if db.engine.name == "sqlite" and len(ids) == _CHUNK:
+        if db.engine.name == "sqlite" and len(ids) == CHUNK:
             time.sleep(0.03)  # Its other writers poll for the lock, and would never find it free.
     if purged:
         search_index.catch_up(go_on)
