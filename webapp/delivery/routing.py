@@ -62,11 +62,9 @@ class Routing:
             return true()
         diverted = [key for key, sender in ready.items() if self.fallback_of(sender) == account]
         its_sender = senders.id_of_notification()
+        its_own = its_sender.in_(own) if own else false()
         # A mail that may have arrived stays with its account: only that provider could know it for a repeat.
-        parts = [its_sender.in_(own)] * bool(own) + [and_(_N.unconfirmed == 0, its_sender.in_(diverted))] * bool(
-            diverted
-        )
-        return or_(false(), *parts)
+        return or_(its_own, and_(_N.unconfirmed == 0, its_sender.in_(diverted))) if diverted else its_own
 
     def fallback_of(self, sender: SenderRow) -> str | None:
         """The account that takes this sender's mail now in place of its own, if one does."""

@@ -8,7 +8,7 @@ from webapp.db import db
 from webapp.delivery.routing import NO_URL
 from webapp.explain.answer import Asking, Check
 from webapp.outbox import senders
-from webapp.outbox.due import is_due
+from webapp.outbox.due import TIMED, is_due
 from webapp.outbox.models import Notification, Priority
 
 MOST_COUNTED = 10_000
@@ -30,7 +30,7 @@ def mails(number: int) -> str:
 
 def of_mail(mail: Notification, asking: Asking) -> list[Check]:
     due = mail.next_attempt_at is not None and mail.next_attempt_at <= asking.now
-    by_task = mail.priority in (Priority.SCHEDULED, Priority.RETRY)
+    by_task = mail.priority in TIMED
     sender_id = senders.id_of(mail.id)
     found = of_sender(asking, sender_id, due=due, needs_link=mail.needs_link, in_doubt=bool(mail.unconfirmed))
     found += of_task(asking, due=due, by_task=by_task)

@@ -49,9 +49,9 @@ def add(name: str, due_at: datetime | None = None, **arguments: Any) -> None:
         due.note(due_at)
 
 
-def wake() -> bool:
+def wake() -> None:
     """Call it after the commit."""
-    return queues.enqueue(queues.BACKGROUND, queues.DO_BACKGROUND, ())
+    queues.enqueue(queues.BACKGROUND, queues.DO_BACKGROUND, ())
 
 
 def next_due(now: datetime) -> int | None:

@@ -44,7 +44,7 @@ class Part(StrEnum):
 
 SENDING = (Part.REMINDERS, Part.RETRIES)
 _TAKES = {
-    Part.REMINDERS: (Priority.IMMEDIATE, Priority.FAN_OUT, Priority.SCHEDULED),
+    Part.REMINDERS: (*due.AT_ONCE, Priority.SCHEDULED),
     Part.RETRIES: (Priority.RETRY,),
     Part.RETENTION: (),
 }

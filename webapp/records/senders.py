@@ -1,14 +1,12 @@
 """Records of senders, and the check of the mail accounts that a sender names."""
 
-import re
-
 from webapp import audit, config, fields
 from webapp.errors import UserError
 from webapp.outbox import due
 from webapp.outbox.senders import Sender
 from webapp.records.base import Record
 from webapp.records.change import Change
-from webapp.transports.accounts import DEFAULT, variable_of
+from webapp.transports.accounts import DEFAULT, NAME, variable_of
 
 
 class SenderRecord(Record):
@@ -48,7 +46,7 @@ def check_accounts(account: str, fallback: str | None, was: tuple[str, str | Non
     known = account_names()
     for field, name, stored in zip(("account", "fallback_account"), (account, fallback), was, strict=True):
         if name and name != stored and name not in known:
-            variable = variable_of(name if re.fullmatch(r"[a-z0-9_]{1,40}", name) else "<name>")
+            variable = variable_of(name if NAME.fullmatch(name) else "<name>")
             problem = f"there is no mail account {fields.quoted(name)}; use {' or '.join(known)}"
             raise UserError(f"{problem}, or set {variable} and restart", field=field)
     if fallback == account:

@@ -11,6 +11,7 @@ from webapp.transports.smtp.transport import SmtpTransport
 
 TRANSPORTS: dict[str, type[Transport]] = {"smtp": SmtpTransport, "smtps": SmtpTransport}
 DEFAULT = "default"
+NAME = re.compile(r"[a-z0-9_]{1,40}")
 _PREFIX = "MAIL_ACCOUNT_"
 _NUMBERS = {"connections": (1, 1000), "limit_per_minute": (0, 100_000_000), "limit_per_day": (0, 100_000_000)}
 _ESCAPING = "Write / ? # [ ] in a password as %2F %3F %23 %5B %5D, and @ in an option as %40."
@@ -35,7 +36,7 @@ def from_env(env: Mapping[str, str], connections: int) -> dict[str, Account]:
     for variable in filter(env.get, ["SMTP_URL", *sorted(name for name in env if name.startswith(_PREFIX))]):
         name = DEFAULT if variable == "SMTP_URL" else variable.removeprefix(_PREFIX).lower()
         try:
-            if not re.fullmatch(r"[a-z0-9_]{1,40}", name):
+            if not NAME.fullmatch(name):
                 raise UserError("An account's name has 1 to 40 letters, digits and underscores.")
             if name in accounts:
                 raise UserError(f"The account {name} is set by {variable_of(name)} already.")

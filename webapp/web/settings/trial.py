@@ -44,7 +44,7 @@ def outcome(id: int | None) -> tuple[str, str] | None:
     if reply or mail.status not in _UNDER_WAY:
         again = " and will be tried again" if mail.is_pending else ""
         return "bad", f"{which} was not sent{again}: {reply or mail.reason}"
-    now, sender_id = clock.now(), int(mail.topic.partition(":")[2]) if mail.topic else senders.SITE
+    now, sender_id = clock.now(), senders.id_of(mail.id)
     causes = [hold.message for hold in Routing(settings.site(), now).holds_on(sender_id) if hold != NO_URL]
     causes += [missing.detail] if (missing := status.missing_worker(now)) else []
     return "warn", f"{which} has not left yet. {' '.join(causes) or 'Reload this page to see what became of it.'}"
