@@ -101,3 +101,16 @@ def test_jobs_hold_only_ids_as_json_and_a_fan_out_is_cut_into_few(office, monkey
     schedule.sync()
     periodic = queues.redis().hget("rq:job:postbook-retries", "data")
     assert json.loads(zlib.decompress(periodic)) == [queues.PERIODIC, None, ["retries"], {}]
+
+
+def test_threads_that_first_need_redis_together_share_one_client(office, monkeypatch):
+    office.app.extensions.pop("postbook.queues", None)
+    connect, first = queues.connect, []
+
+    def connect_after_another_thread():
+        monkeypatch.setattr(queues, "connect", connect)
+        first.extend(at_once(office, queues.redis, 1))
+        return connect()
+
+    monkeypatch.setattr(queues, "connect", connect_after_another_thread)
+    assert queues.redis() is first[0]

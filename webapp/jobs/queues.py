@@ -70,7 +70,8 @@ def make_queue(name: str, connection: Redis) -> Queue:
 def queue(name: str) -> Queue:
     if _QUEUES not in current_app.extensions:
         connection = connect()
-        current_app.extensions[_QUEUES] = {each: make_queue(each, connection) for each in NAMES}
+        # Threads that get here together must share one client. One that was replaced would close its connections.
+        current_app.extensions.setdefault(_QUEUES, {each: make_queue(each, connection) for each in NAMES})
     found: Queue = current_app.extensions[_QUEUES][name]
     return found
 
