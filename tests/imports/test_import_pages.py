@@ -30,6 +30,7 @@ def apply(client, page):
 
 def work_through():
     db.session.rollback()
+    background.do_all(long=True)
     background.do_all()
 
 

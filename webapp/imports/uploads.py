@@ -60,7 +60,7 @@ def forget(upload_id: int) -> None:
     db.session.commit()
 
 
-@background.handler(WORK)
+@background.handler(WORK, long=True)
 def work(upload_id: int, step: int) -> None:
     with suppress(_Overtaken):
         _update(upload_id, step, tries=Upload.tries + 1)
@@ -88,7 +88,7 @@ def _request(upload: Upload, seen_step: int, **values: Any) -> None:
         if is_small:
             work(upload_id, step)
         else:
-            background.wake()
+            background.wake(long=True)
 
 
 def _run(upload: Upload, step: int, importing: bool) -> Outcome:

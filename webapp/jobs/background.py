@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import ColumnElement, ScalarSelect, delete, func, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp import clock
@@ -16,6 +16,7 @@ from webapp.outbox import due
 log = logging.getLogger(__name__)
 _TAKEN_FOR = timedelta(minutes=2)  # After this, a job whose worker died or failed is done again.
 _HANDLERS: dict[str, Callable[..., None]] = {}
+_LONG: set[str] = set()
 
 
 class BackgroundJob(Base):
@@ -33,11 +34,16 @@ _J = BackgroundJob
 FIRST_TIME = select(func.min(_J.due_at)).scalar_subquery()
 
 
-def handler(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """The function commits its own work, and must be harmless to run twice."""
+def handler(name: str, *, long: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """The function commits its own work, and must be harmless to run twice.
+
+    Long jobs, such as imports, have a thread of their own, so that the jobs which write mail never wait for them.
+    """
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
         _HANDLERS[name] = function
+        if long:
+            _LONG.add(name)
         return function
 
     return register
@@ -49,17 +55,18 @@ def add(name: str, due_at: datetime | None = None, **arguments: Any) -> None:
         due.note(due_at)
 
 
-def wake() -> None:
+def wake(*, long: bool = False) -> None:
     """Call it after the commit."""
-    queues.enqueue(queues.BACKGROUND, queues.DO_BACKGROUND, ())
+    queues.enqueue(queues.LONG if long else queues.BACKGROUND, queues.DO_BACKGROUND, [long])
 
 
-def next_due(now: datetime) -> int | None:
-    return db.session.scalar(select(_J.id).where(_J.due_at <= now).order_by(_J.id).limit(1))
+def first_time(*, long: bool) -> ScalarSelect[datetime]:
+    return select(func.min(_J.due_at)).where(_is_long(long)).scalar_subquery()
 
 
-def do_all() -> None:
-    while job_id := next_due(now := clock.now()):
+def do_all(*, long: bool = False) -> None:
+    due_now = select(_J.id).where(_is_long(long)).order_by(_J.id).limit(1)
+    while job_id := db.session.scalar(due_now.where(_J.due_at <= (now := clock.now()))):
         take = update(_J).where(_J.id == job_id, _J.due_at <= now).values(due_at=now + _TAKEN_FOR)
         taken = db.session.execute(take.returning(_J.name, _J.arguments)).first()
         db.session.commit()
@@ -76,3 +83,7 @@ def _do(job_id: int, name: str, arguments: dict[str, Any]) -> None:
         db.session.rollback()
         db.session.execute(update(_J).where(_J.id == job_id).values(error=f"{type(error).__name__}: {error}"))
     db.session.commit()
+
+
+def _is_long(long: bool) -> ColumnElement[bool]:
+    return _J.name.in_(_LONG) if long else _J.name.not_in(_LONG)

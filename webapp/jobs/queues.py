@@ -19,12 +19,13 @@ from webapp import config
 from webapp.db.bulk import chunks
 
 log = logging.getLogger(__name__)
-NAMES = WAKE, IMMEDIATE, RUNS, BULK, BACKGROUND, RETENTION = [
+NAMES = WAKE, IMMEDIATE, RUNS, BULK, BACKGROUND, LONG, RETENTION = [
     "wake",
     "immediate",
     "runs",
     "bulk",
     "background",
+    "long",
     "retention",
 ]
 NO_TIMEOUT = -1  # Jobs bound their own time. Being cut off in the middle of a send would leave mail in doubt.

@@ -15,7 +15,7 @@ from webapp.delivery.dispatcher import Dispatcher
 from webapp.delivery.routing import Routing
 from webapp.jobs import background, queues, runs, status
 from webapp.jobs.models import Run
-from webapp.outbox import pauses
+from webapp.outbox import due, pauses
 from webapp.outbox.models import Priority
 
 _PAGE_WAIT_SECONDS = 5
@@ -30,7 +30,7 @@ def ticks(dispatcher: Dispatcher, trigger: str = runs.COMMAND, *, drain: bool = 
     """One run in this process, or with `drain` as many as it takes until no due mail can go."""
     pauses.probe_soon(clock.now())
     db.session.commit()
-    background.do_all()
+    _do_background_jobs(dispatcher)
     started = runs.start(dispatcher, trigger, seconds=runs.MOST_SECONDS) if drain else runs.start(dispatcher, trigger)
     while True:
         # After a full batch the next runs begin before this one has ended, so that the connections never run dry.
@@ -68,8 +68,16 @@ def _run_here(context: AppContext, by: str) -> None:
 
 
 def _more_runs(dispatcher: Dispatcher, trigger: str) -> runs.Started:
-    background.do_all()
+    _do_background_jobs(dispatcher)
     return runs.start(dispatcher, trigger, runs=runs.MOST_IN_A_ROW, seconds=runs.MOST_SECONDS)
+
+
+def _do_background_jobs(dispatcher: Dispatcher) -> None:
+    background.do_all()
+    if (at := db.session.scalar(select(background.first_time(long=True)))) and at <= clock.now():
+        dispatcher.send(Selection(due.AT_ONCE))  # This mail must not wait for an import.
+        background.do_all(long=True)
+        background.do_all()
 
 
 def _more_can_go(dispatcher: Dispatcher, some_went: bool) -> bool:

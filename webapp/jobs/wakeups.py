@@ -44,11 +44,14 @@ class Wakeups:
         """Raises RedisError."""
         schedule.sync()
         routing = Routing(settings.site(), now := clock.now())
+        jobs = select(background.first_time(long=False), background.first_time(long=True))
+        job_at, long_job_at = db.session.execute(jobs).one()
         # Every worker gets a job of sending, so that all of them join in.
         for at, name, function, arguments, shared in (
             (next_send(routing), queues.BULK, queues.SEND, [()], True),
             (self.next_run(routing), queues.RUNS, queues.RUN, [runs.WOKEN], True),
-            (db.session.scalar(select(background.FIRST_TIME)), queues.BACKGROUND, queues.DO_BACKGROUND, (), False),
+            (job_at, queues.BACKGROUND, queues.DO_BACKGROUND, [False], False),
+            (long_job_at, queues.LONG, queues.DO_BACKGROUND, [True], False),
         ):
             if at and at > now:
                 schedule.wake_at(at)

@@ -43,8 +43,8 @@ def start_due() -> None:
     current_app.extensions[WAKEUPS].start_due()
 
 
-def do_background() -> None:
-    background.do_all()
+def do_background(long: bool = False) -> None:
+    background.do_all(long=long)
     wakeups.schedule_next()
 
 

@@ -1,4 +1,4 @@
-"""A worker process: three RQ workers and rq-scheduler, each in a thread, around one dispatcher."""
+"""A worker process: four RQ workers and rq-scheduler, each in a thread, around one dispatcher."""
 
 import hashlib
 import logging
@@ -53,11 +53,12 @@ class Worker:
         self._wakeups = app.extensions[work.WAKEUPS] = wakeups.Wakeups()
         self._stopping = self._dispatcher.stopping
         self._stood_in_at: datetime | None = None
-        # Immediate mail, runs and long work each have a thread, so that none waits behind another.
+        # Immediate mail, runs, background jobs and long work each have a thread, so that none waits behind another.
         takers = {
             "rq-immediate": ([queues.IMMEDIATE, queues.BULK], self._send_without_redis),
             "rq-runs": ([queues.RUNS], self._run_without_redis),
-            "rq-background": ([queues.BACKGROUND, queues.RETENTION], self._do_the_rest_without_redis),
+            "rq-background": ([queues.BACKGROUND], background.do_all),
+            "rq-long": ([queues.LONG, queues.RETENTION], self._do_the_rest_without_redis),
         }
         self._threads = [
             Thread(target=self._take_jobs, args=args, name=name, daemon=True) for name, args in takers.items()
@@ -162,7 +163,7 @@ class Worker:
 
     def _do_the_rest_without_redis(self) -> None:
         """Recovery, case reminders and retention must still have their turn in each interval."""
-        background.do_all()
+        background.do_all(long=True)
         last, now = run_log.latest(runs.SCHEDULE), clock.now()
         turns = filter(None, (last.started_at if last else None, self._stood_in_at))
         if settings.current().profile == "automatic" and all(now - at >= the_task().interval for at in turns):

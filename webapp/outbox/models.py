@@ -121,6 +121,7 @@ class Notification(Base):
     priority: Mapped[int] = mapped_column(SmallInteger)
     created_at: Mapped[datetime]
     due_at: Mapped[datetime]
+    expires_at: Mapped[datetime | None]  # From then on it is of no use, and its check will stop it.
     next_attempt_at: Mapped[datetime | None]  # Set exactly while it waits to be claimed.
     finished_at: Mapped[datetime | None]  # Empty exactly while it is pending.
     attempts_used: Mapped[int] = mapped_column(SmallInteger, server_default="0")
