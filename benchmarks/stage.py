@@ -9,11 +9,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.support.services import Postgres, RedisServer, free_port, wait_until
-from webapp import clock, records
+from webapp import records
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.config import Config
 from webapp.db import db, schema
-from webapp.jobs import run_log, status
+from webapp.delivery import heartbeats
+from webapp.jobs import run_log
 from webapp.web import create_app
 
 ROOT = Path(__file__).parent.parent
@@ -61,7 +62,7 @@ class Deployment:
         return max(megabytes(process.pid, "VmHWM") for process in self.processes)
 
     def _started(self, number):
-        started = status.live_workers(clock.now()) >= number and run_log.latest()
+        started = heartbeats.live_workers() >= number and run_log.latest()
         db.session.rollback()
         return started
 

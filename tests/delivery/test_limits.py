@@ -17,13 +17,13 @@ def test_one_limit_holds_over_all_senders_and_waiting_uses_no_attempts(office, p
     office.set_env(SMTP_CONNECTIONS=30)
     office.apply(*notices_to(*crowd(25)))
     at_once(office, tick.tick, 3)
-    assert statuses(office) == {"sent": 10, "queued": 15}
+    assert statuses(office) == {"sent": 9, "queued": 16}  # One is kept for immediate mail.
     assert list(holds()) == [f"{period}_limit"]
     office.wait(seconds=seconds - 30)
     assert office.tick().due == 0
     office.wait(seconds=30)
     at_once(office, tick.tick, 3)
-    assert len(office.smtp.received) == 20
+    assert len(office.smtp.received) == 18
     assert {tuple(outcomes(entry)) for entry in office.history()} == {(), ("sent",)}
 
 
@@ -50,7 +50,7 @@ def test_senders_at_once_share_the_connections_and_send_each_mail_once(office):
 def test_what_a_dead_worker_held_soon_stops_counting_against_the_minute(office):
     office.settings(limit_per_minute=3)
     office.apply(*notices_to(*crowd(3)))
-    db.session.execute(update(Notification).values(states.claimed(1, "default", clock.now())))
+    db.session.execute(update(Notification).values(states.claimed(1, "elsewhere", "default", clock.now())))
     office.apply(*notices_to("zoe"))
     assert office.tick().sent == 0
     office.wait(minutes=3)

@@ -15,6 +15,7 @@ import time_machine
 from sqlalchemy import select, text
 
 from tests.operations.reports import bounce
+from tests.support.heartbeats import beat
 from tests.support.records import edit, notice, sender
 from tests.support.wording import png
 from webapp import clock, config, records, settings
@@ -39,7 +40,6 @@ from webapp.imports import uploads
 from webapp.imports.options import Options
 from webapp.inbound import bounces
 from webapp.jobs import tick
-from webapp.jobs.models import Heartbeat
 from webapp.operations.backup import back_up
 from webapp.outbox import actions, search_index
 from webapp.outbox.models import Notification, StoredMessage
@@ -103,8 +103,8 @@ def _leave_work_pending():
     bulk.propose("cancel", [Notification.kind == "notice"], "notices", COMMAND_LINE)
     Limit("sign-ins", 10, 15).take("ines@example.org")
     Submission("a form").claim()
-    leases.acquire(config.current().mail_accounts["default"], 1, clock.now())
-    db.session.add(Heartbeat(worker="stopped", at=clock.now()))
+    leases.acquire(config.current().mail_accounts["default"], 1, "stopped")
+    beat("stopped")
     db.session.commit()
 
 

@@ -4,9 +4,9 @@ from tests.support.outbox import copies, outcomes, statuses
 from tests.support.processes import database_away, on_postgresql
 from tests.support.records import crowd, notices_to
 from tests.support.services import wait_until
-from webapp import clock
 from webapp.db import db
-from webapp.jobs import schedule, status
+from webapp.delivery import heartbeats
+from webapp.jobs import schedule
 from webapp.jobs.models import Run
 from webapp.jobs.runs import Part
 from webapp.outbox.models import Notification
@@ -31,9 +31,7 @@ def test_after_sigkill_only_mail_on_the_wire_is_unconfirmed_and_the_rest_goes_on
     held_mid_batch(deployment).kill()
     office.smtp.release()
     left = statuses(office)["processing"]
-    office.wait(minutes=29)
-    assert office.tick().recovered == 0
-    office.wait(minutes=2)
+    assert heartbeats.live_workers() == 0  # On its own machine, its end is known at once.
     assert office.tick().recovered == left
     office.wait(minutes=10)
     office.tick()
@@ -53,7 +51,7 @@ def test_sigterm_finishes_what_is_on_the_wire_releases_the_rest_and_exits(deploy
     office.smtp.release()
     assert worker.exit_code() == 0
     assert statuses(office) == {"sent": 2, "queued": 18}
-    assert status.live_workers(clock.now()) == 0
+    assert heartbeats.live_workers() == 0
     office.tick()
     assert copies(office.smtp) == dict.fromkeys(crowd(20), 1)
     assert all(outcomes(entry) == ["sent"] for entry in office.history())

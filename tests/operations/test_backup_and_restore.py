@@ -12,14 +12,14 @@ from sqlalchemy import delete, select, text, update
 
 from tests.support.browser import sqlite_only
 from tests.support.cases import case
+from tests.support.heartbeats import beat
 from tests.support.programs import postbook
 from tests.support.records import booking, notices_to, person, sender, user
-from webapp import clock, paths
+from webapp import paths
 from webapp.cli.context import connected
 from webapp.config import Config
 from webapp.db import Base, db, schema
 from webapp.delivery import leases
-from webapp.jobs.models import Heartbeat
 from webapp.operations import archive, restore, tables
 from webapp.outbox import pauses
 from webapp.outbox.models import Notification, StoredMessage
@@ -151,8 +151,8 @@ def test_a_database_that_has_only_run_is_empty_and_one_with_data_is_not(backup, 
     file = backup()
     postbook(new, "tick")
     with connected(Config.from_env(new)):
-        db.session.add(Heartbeat(worker="old", at=clock.now()))
-        leases.acquire(accounts.parse("default", "smtp://localhost", 1), 1, clock.now())
+        beat("old")
+        leases.acquire(accounts.parse("default", "smtp://localhost", 1), 1, "old")
         db.session.commit()
     assert postbook(new, "restore", file).exit_code == 0
     postbook(new, "resume")

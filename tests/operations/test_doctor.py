@@ -2,13 +2,13 @@ import pytest
 import trustme
 
 from tests.support.browser import sqlite_only
+from tests.support.heartbeats import beat
 from tests.support.programs import postbook
 from tests.support.records import notices_to
 from tests.support.secure_smtp import Handler, aiosmtpd
 from tests.support.services import free_port
 from webapp import clock
 from webapp.db import db
-from webapp.jobs.models import Heartbeat
 from webapp.outbox import pauses
 
 
@@ -71,7 +71,7 @@ def test_tls_and_login_are_really_tried(office, tmp_path, password, trusted, say
 @sqlite_only
 def test_a_lost_schedule_another_secret_and_a_pause(office, redis_server):
     postbook(office.env, "tick")
-    db.session.add(Heartbeat(worker="one", at=clock.now()))
+    beat()
     pauses.pause_everything("restored from a backup", "Check first.", clock.now())
     db.session.commit()
     env = office.env | {"REDIS_URL": redis_server.url, "SECRET_KEY": "hunter2, which is another secret"}
@@ -89,6 +89,6 @@ def test_cron_that_has_stopped(office):
 @sqlite_only
 def test_a_redis_that_is_away_is_one_fault(office):
     office.tick()
-    db.session.add(Heartbeat(worker="one", at=clock.now()))
+    beat()
     db.session.commit()
     assert examine(office.env | {"REDIS_URL": f"redis://127.0.0.1:{free_port()}"})[1] == ["Redis"]

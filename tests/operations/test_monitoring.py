@@ -1,20 +1,14 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.heartbeats import beat
 from tests.support.records import booking, notices_to
 from tests.support.services import free_port
 from webapp import clock
 from webapp.config import Config
-from webapp.db import db
-from webapp.jobs.models import Heartbeat
 from webapp.web import create_app
 
 BEARER = {"Authorization": "Bearer scrape-me"}
-
-
-def beat():
-    db.session.merge(Heartbeat(worker="one", at=clock.now()))
-    db.session.commit()
 
 
 def monitor(visitor):
@@ -34,7 +28,7 @@ def test_the_monitor_wants_a_worker_or_cron(office, visitor):
     assert monitor(visitor) == (503, "no worker is alive")
     beat()
     assert monitor(visitor) == (200, "ok")
-    office.wait(minutes=1)
+    beat(seconds_ago=60)
     assert monitor(visitor)[0] == 503
     office.tick()
     assert monitor(visitor) == (200, "ok")

@@ -2,14 +2,14 @@
 
 from sqlalchemy import delete
 
-from webapp import clock
+from tests.support.heartbeats import beat
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cases.models import Case
 from webapp.db import db
+from webapp.delivery.heartbeats import Heartbeat
 from webapp.events.models import Event
 from webapp.explain import why_case, why_event
 from webapp.explain.answer import Asking
-from webapp.jobs.models import Heartbeat
 from webapp.people.models import Person
 
 
@@ -18,7 +18,7 @@ def asking(actor=COMMAND_LINE, worker=True):
     db.session.rollback()
     db.session.execute(delete(Heartbeat))
     if worker:
-        db.session.add(Heartbeat(worker="a worker", at=clock.now()))
+        beat()
     db.session.commit()
     return Asking(actor)
 

@@ -7,6 +7,7 @@ from tests.support.records import booking, crowd, edit, event, notices_to, perso
 from tests.support.services import wait_until
 from webapp import clock
 from webapp.db import db
+from webapp.delivery import heartbeats
 from webapp.jobs import queues, run_log, runs, status, work
 from webapp.jobs.models import Run
 from webapp.jobs.tick import run_now
@@ -39,7 +40,7 @@ def test_a_run_is_logged_with_its_six_counters_its_duration_and_what_waits(offic
     office.wait(days=2)
     office.apply(*notices_to("left", "tempfail", "gone", *crowd(6)), edit("person", "gone", active=False))
     left = update(Notification).where(Notification.to_address == "left@example.org")
-    db.session.execute(left.values(states.claimed(1, "default", clock.now())))
+    db.session.execute(left.values(states.claimed(1, "elsewhere", "default", clock.now())))
     db.session.commit()
     office.wait(minutes=30)
     office.tick()
@@ -50,7 +51,7 @@ def test_a_run_is_logged_with_its_six_counters_its_duration_and_what_waits(offic
 
 
 def test_a_run_that_raises_is_logged_with_its_error_and_the_worker_goes_on(office, monkeypatch):
-    monkeypatch.setattr(runs.recovery, "recover", lambda *_: 1 / 0)
+    monkeypatch.setattr(runs.takeover, "from_the_dead", lambda *_: 1 / 0)
     with office.worker():
         wait_until(lambda: "ZeroDivisionError" in str([run.error for run in logged()]))
         assert status.task_status().state.label == "Last run failed"
@@ -110,7 +111,7 @@ def test_under_the_manual_profile_only_immediate_mail_and_run_now_send(office):
         work.start_due()
         work.periodic("reminders")
         office.apply(*notices_to("ann"))
-        wait_until(lambda: office.history(kind="notice", status="sent") and status.live_workers(clock.now()))
+        wait_until(lambda: office.history(kind="notice", status="sent") and heartbeats.live_workers())
         assert (copies(office.smtp), logged()) == ({"ann": 1}, [])
         run = run_now("Ines")
         assert (run.trigger, run.sent) == ("Ines", 1)
@@ -134,7 +135,7 @@ def test_run_now_with_no_worker_goes_on_after_a_full_batch(office):
 def test_run_now_works_with_redis_away(office, without_redis):
     office.settings(profile="manual")
     with office.worker():
-        wait_until(lambda: status.live_workers(clock.now()))
+        wait_until(lambda: heartbeats.live_workers())
         assert run_now("Ines").trigger == "Ines"
         join_run_now()
 

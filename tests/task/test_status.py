@@ -1,22 +1,17 @@
 from datetime import timedelta
 
+from tests.support.heartbeats import beat
 from tests.support.records import booking, crowd, notices_to
 from tests.support.services import wait_until
 from webapp import clock
 from webapp.db import db
 from webapp.jobs import schedule, tick
-from webapp.jobs.models import Heartbeat
 from webapp.jobs.status import task_status
 
 
 def codes():
     db.session.rollback()
     return [state.code for state in task_status().states]
-
-
-def a_worker_beats():
-    db.session.merge(Heartbeat(worker="elsewhere", at=clock.now()))
-    db.session.commit()
 
 
 def test_it_follows_a_worker_from_never_run_through_active_to_no_worker(office):
@@ -31,11 +26,10 @@ def test_it_follows_a_worker_from_never_run_through_active_to_no_worker(office):
 
 def test_a_silent_worker_counts_as_none_and_a_missed_run_is_overdue(office):
     tick.tick("schedule")
-    a_worker_beats()
-    office.wait(seconds=31)
+    beat(seconds_ago=21)
     assert codes() == ["no_worker"]
     office.wait(minutes=12)
-    a_worker_beats()
+    beat()
     assert codes() == ["overdue"]
 
 
@@ -71,7 +65,7 @@ def test_mail_failing_during_a_pause(office):
 
 
 def test_mail_failing_after_five_failures_in_a_row(office):
-    office.apply(*notices_to(*crowd(5, "tempfail")))
+    office.apply(*notices_to(*crowd(3, "tempfail"), "spam", "reject"))
     office.tick()
     assert codes() == ["failing"]
     office.apply(*notices_to("zoe"))

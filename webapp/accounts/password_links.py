@@ -64,5 +64,7 @@ def _check(users: dict[int, User], mail: NotificationRow) -> Content | Stop:
     return Content(user.name, user.email, {"valid_hours": _valid_hours(user)}, user.language, links={"link": link})
 
 
-INVITATION = declare(Kind("user.invitation", "Invitation", _review, {None: _VARIABLES}))
-RESET = declare(Kind("user.password_reset", "Password reset", _review, {None: _VARIABLES}, ignores_suppression=True))
+INVITATION = declare(Kind("user.invitation", "Invitation", _review, {None: _VARIABLES}, awaited=True))
+RESET = declare(
+    Kind("user.password_reset", "Password reset", _review, {None: _VARIABLES}, ignores_suppression=True, awaited=True)
+)

@@ -1,18 +1,21 @@
 """Choosing due notifications for a run, and claiming them so that no other worker has them."""
 
 import asyncio
-import secrets
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Any
 
-from sqlalchemy import ColumnElement, and_, func, select, text, update
+from sqlalchemy import ColumnElement, Select, and_, case, func, literal, select, text, update
 
 from webapp.db import AnyRow, db
+from webapp.db.base import UtcTime
 from webapp.db.bulk import among
-from webapp.delivery.routing import Routing
+from webapp.delivery.limits import Limit
+from webapp.delivery.routing import NOT_GIVEN_BACK, Routing
 from webapp.mail.mime.message import wire_address
 from webapp.outbox import due, senders, states
 from webapp.outbox.composing import message_ids
@@ -20,6 +23,7 @@ from webapp.outbox.kinds import KINDS, ROW_COLUMNS, NotificationRow
 from webapp.outbox.models import Notification, Priority
 from webapp.outbox.senders import SenderRow
 from webapp.settings import Settings
+from webapp.transports.base import Cause
 
 MOST_HEAVY = 10  # Mails that may carry a large file, in one claim.
 _N = Notification.__table__.c
@@ -27,6 +31,8 @@ _KEEP_TO_INDEX_ORDER = text("SET LOCAL enable_bitmapscan = off")
 _IN_TURN = (_N.priority, _N.next_attempt_at, _N.id)
 # A probe prefers mail that has not failed, then takes turns, so one that is always refused cannot hold the rest.
 _FOR_PROBE = (_N.requested_by.is_(None), _N.cause.is_not(None), _N.next_attempt_at, _N.id)
+_UNTRIED_IN_A_PROBE = 5
+_IMMEDIATE_WITHIN = timedelta(minutes=10)  # Under a limit, only mail that expires sooner goes before immediate mail.
 
 
 @dataclass
@@ -120,24 +126,72 @@ class Selection:
 
 
 def candidates(
-    selection: Selection, which: ColumnElement[bool], most: int, routing: Routing, *, probe: bool
+    selection: Selection, which: ColumnElement[bool], most: int, routing: Routing, limits: Sequence[Limit] = ()
 ) -> list[AnyRow]:
-    """Lock up to `most` due rows, passing over those that another worker has locked."""
-    if db.engine.name == "postgresql":
-        # Its statistics never know of a backlog that has just arrived, so it would read and sort all of it each time.
-        db.session.execute(_KEEP_TO_INDEX_ORDER)
+    """Lock up to `most` due rows, in their turn, passing over those that another worker has locked."""
+    if not limits:
+        return _lock(_due(selection, which, routing, selection.priorities).order_by(*_IN_TURN).limit(most))
+    # What a limit allows goes to the most pressing of all the due mail, so some may be left to another job.
+    rivals = [one for one in (Priority if routing.runs_come else selection.priorities) if _left(limits, one) > 0]
+    soon = literal(routing.now + _IMMEDIATE_WITHIN, UtcTime)
+    is_later = func.coalesce(_N.expires_at, soon) >= soon
+    deadline = case((and_(_N.priority == Priority.IMMEDIATE, is_later), soon), else_=_N.expires_at)
+    order = (_N.priority != Priority.AWAITED, deadline.nulls_last(), *_IN_TURN)
+    rows = _lock(_due(selection, which, routing, rivals).order_by(*order).limit(most)) if rivals else []
+    return [row for row in _within(limits, rows) if row.priority in selection.priorities]
+
+
+def for_probe(
+    selection: Selection, which: ColumnElement[bool], routing: Routing, limits: Sequence[Limit], cause: str
+) -> list[AnyRow]:
+    """One mail. After a run of refusals, one of those and then a few others, which show whose fault that one's is."""
+    query = _due(selection, which, routing, [one for one in selection.priorities if _left(limits, one) > 0])
+    if cause != Cause.BLOCKED:
+        return _lock(query.order_by(*_FOR_PROBE).limit(1))
+    # Dead addresses tend to stand together, so these are the newest and some at random.
+    others = query.where(NOT_GIVEN_BACK)
+    rows = _lock(others.order_by(_N.priority, _N.id.desc()).limit(1))
+    rest = others.where(_N.id.not_in([row.id for row in rows])).order_by(_N.priority, func.random())
+    rows += _lock(rest.limit(_UNTRIED_IN_A_PROBE - 1)) if rows else []
+    refused = _due(selection, which, routing, tuple(Priority)) if rows else query
+    first = _lock(refused.where(~NOT_GIVEN_BACK).order_by(_N.next_attempt_at, _N.id).limit(1))
+    both = _within(limits, [*first, *rows])
+    return _within(limits, rows) if rows and len(both) == 1 else both
+
+
+def _due(
+    selection: Selection, which: ColumnElement[bool], routing: Routing, priorities: Sequence[Priority]
+) -> Select[*tuple[Any, ...]]:
     full = [~and_(_N.kind.in_(cap.kinds), _N.priority.in_(cap.priorities)) for cap in selection.full_caps]
     query = select(
         _N.id, _N.kind, _N.priority, _N.copy_of_id, _N.account, senders.id_of_notification().label("sender_id")
     )
     query = query.where(which, *full, *([_N.copy_of_id.is_not(None)] if selection.only_copies else []))
-    query = query.where(due.is_due(routing.site, routing.now, selection.priorities)).with_for_update(skip_locked=True)
-    return list(db.session.connection().execute(query.order_by(*_FOR_PROBE if probe else _IN_TURN).limit(most)).all())
+    return query.where(due.is_due(routing.site, routing.now, priorities))
 
 
-def claim(sender_of: Mapping[int, SenderRow], account: str, now: datetime) -> list[NotificationRow]:
+def _lock(query: Select[*tuple[Any, ...]]) -> list[AnyRow]:
+    if db.engine.name == "postgresql":
+        # Its statistics never know of a backlog that has just arrived, so it would read and sort all of it each time.
+        db.session.execute(_KEEP_TO_INDEX_ORDER)
+    return list(db.session.connection().execute(query.with_for_update(skip_locked=True)).all())
+
+
+def _left(limits: Sequence[Limit], priority: int) -> float:
+    return min((limit.left_for(priority) for limit in limits), default=math.inf)
+
+
+def _within(limits: Sequence[Limit], rows: Sequence[AnyRow]) -> list[AnyRow]:
+    taken: list[AnyRow] = []
+    for row in rows:
+        if len(taken) < _left(limits, row.priority):
+            taken.append(row)
+    return taken
+
+
+def claim(sender_of: Mapping[int, SenderRow], values: states.Columns, now: datetime) -> list[NotificationRow]:
     """Make the candidates with these ids ours. Each keeps its Message-ID for all its attempts."""
-    values, by_address = states.claimed(secrets.randbits(63), account, now), defaultdict(list)
+    by_address = defaultdict(list)
     for row_id, sender in sender_of.items():
         by_address[sender.email].append(row_id)
     claimed: dict[int, NotificationRow] = {}

@@ -6,6 +6,7 @@ call it from theirs.
 
 import asyncio
 import math
+import secrets
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, wait
@@ -13,19 +14,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from flask import current_app
+from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import clock, config, settings
-from webapp.db import db
-from webapp.delivery import claims, leases, messages, recorder
-from webapp.delivery.claims import Selection
+from webapp.db import AnyRow, db
+from webapp.delivery import claims, heartbeats, leases, messages, recorder, recovery
+from webapp.delivery.claims import Batch, Selection
 from webapp.delivery.database import DatabaseThread
+from webapp.delivery.heartbeats import Liveness
 from webapp.delivery.messages import OutgoingMessage
 from webapp.delivery.pool import Capacity, Pool
 from webapp.delivery.routing import Routing
-from webapp.outbox import due, pauses
+from webapp.outbox import due, pauses, states
 from webapp.outbox.models import Priority
 from webapp.transports.accounts import Account
 
@@ -43,13 +46,23 @@ class _Claim:
     probes_connection: bool = False
 
 
+class _Ticket(NamedTuple):
+    number: int
+    holder: str
+
+
 class Dispatcher:
     """One for each process that sends. Leaving its `with` block closes it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_worker: bool = False) -> None:
         app = current_app.app_context().app  # The application itself, which other threads can use.
         self.stopping = threading.Event()
-        self.workers = 1  # How many are alive and share the connections, this one included.
+        self.misses_others = threading.Event()  # Some process is no longer known to be alive.
+        self._reporter, self._reports = heartbeats.Reporter(is_worker=is_worker), DatabaseThread(app, "heartbeat")
+        self.name = self._reporter.name
+        self._reported = asyncio.Event()
+        self._workers = 1  # How many are alive and share the connections.
+        self._unanswered: set[int] = set()  # The claims that may or may not have been committed.
         self._recorder = recorder.Recorder(app)
         self._claims, self._checks = DatabaseThread(app, "claims"), DatabaseThread(app, "checks")
         self._has_room, self._turn, self._closing = asyncio.Event(), asyncio.Lock(), asyncio.Event()
@@ -133,16 +146,25 @@ class Dispatcher:
         return bool(unfinished) and monotonic() >= deadline
 
     async def _fill(self, pool: Pool, selection: Selection) -> _Claim:
+        if not self._reported.is_set():  # Mail that is held under an unknown name could not be recovered soon.
+            await self._reports.run(self._report)
+            self._reported.set()
         async with self._turn:
             if self.stopping.is_set():
                 return _Claim()
-            if is_full := not pool.has_room:
+            if not pool.has_room:
                 first = await self._claims.run(partial(_first_priority, selection, pool.account))
-                if first != Priority.IMMEDIATE or not pool.room_for_immediate():
+                if first is None or not (room := pool.room_at_front(first)):
                     return _Claim(more=first is not None)
-            room = pool.room_for_immediate() if is_full else pool.next_claim()
-            with pool.claiming(self.workers) as capacity:
-                claim = await self._claims.run(partial(_claim, selection, pool.account, room, capacity))
+            else:
+                room = pool.next_claim()
+            ticket = _Ticket(secrets.randbits(63), self.name)
+            with pool.claiming(self._workers) as capacity:
+                try:
+                    claim = await self._claims.run(partial(_claim, selection, pool.account, room, capacity, ticket))
+                except SQLAlchemyError:
+                    self._unanswered.add(ticket.number)
+                    raise
             for message in claim.messages:
                 message.batch.add(message.mail)
                 if message.outcome:
@@ -163,13 +185,14 @@ class Dispatcher:
     def _run_loop(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._run_until_closed())
-        for each in (self._claims, self._checks, self._recorder):
+        for each in (self._claims, self._checks, self._recorder, self._reports, self._reporter):
             each.close()
 
     async def _run_until_closed(self) -> None:
         """When this returns, the runner cancels every task that is left."""
-        steady = (self._recorder.write_marks(), self._recorder.write_records(), self._renew_leases())
+        steady = (self._recorder.write_marks(), self._recorder.write_records(), self._watch_connections())
         self._steady = [asyncio.create_task(work) for work in steady]
+        reporting = asyncio.create_task(self._keep_reporting())
         await self._closing.wait()
         for pool in self._pools:
             pool.close()
@@ -177,60 +200,106 @@ class Dispatcher:
             async with asyncio.timeout(_SHUTDOWN_SECONDS), self._turn:
                 # Running out of time cancels the connections, and their pools settle what they held.
                 await asyncio.gather(*(task for pool in self._pools for task in pool.tasks))
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, SQLAlchemyError):
             async with asyncio.timeout(4):
                 await asyncio.gather(self._recorder.flush(), *self._writes)
+                reporting.cancel()
+                await self._reports.run(self._reporter.sign_off)
 
-    async def _renew_leases(self) -> None:
+    async def _watch_connections(self) -> None:
         while True:
             await asyncio.sleep(leases.RENEW_SECONDS)
+            for pool in self._pools:
+                pool.make_way()
             if held := [lease for pool in self._pools for lease in pool.leases]:
                 await self._recorder.database.write(partial(leases.renew, held))
+
+    async def _keep_reporting(self) -> None:
+        """From the event loop, so that a report shows that sending is alive and not only the process."""
+        while True:
+            await self._reports.write(self._report)
+            self._reported.set()
+            if numbers := set(self._unanswered):
+                self._unanswered.clear()
+                await self._reports.write(partial(_recover_claims, numbers))
+            await asyncio.sleep(heartbeats.BEAT_SECONDS)
+
+    def _report(self) -> None:
+        # With no transaction, a process that freezes here holds no lock on the row by which it is judged.
+        db.session.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
+        self._reporter.report()
+        everyone = heartbeats.everyone()
+        alive = [process for process in everyone if process.liveness == Liveness.ALIVE]
+        self._workers = max(1, sum(process.is_worker for process in alive))
+        if len(alive) < len(everyone):
+            self.misses_others.set()
+
+
+def _recover_claims(numbers: set[int]) -> None:
+    recovery.recover_claims(numbers, settings.site(), clock.now())
 
 
 def _first_priority(selection: Selection, account: Account) -> int | None:
     """Of the mail that waits for a full pool. With none, the pool is not worth waiting for."""
     routing = Routing(settings.site(), clock.now())
     its_mail = routing.mail_for(account.name)
-    rows = [] if its_mail is None else claims.candidates(selection, its_mail, 1, routing, probe=False)
+    rows = [] if its_mail is None else claims.candidates(selection, its_mail, 1, routing)
     return rows[0].priority if rows else None
 
 
-def _claim(selection: Selection, account: Account, room: int, capacity: Capacity) -> _Claim:
+def _claim(selection: Selection, account: Account, room: int, capacity: Capacity, ticket: _Ticket) -> _Claim:
     """Claim, check, build and store in one transaction, so that a failure part of the way leaves nothing claimed."""
     routing = Routing(site := settings.site(), now := clock.now())
     its_mail, paused = routing.mail_for(account.name), routing.pauses.get(account.name)
-    if its_mail is None or (paused and paused.probe_at > now):
+    if its_mail is None or routing.probe_at(account.name) > now:
         return _Claim()
     if routing.limits_set(account.name):
         pauses.lock(account.name)
-    most = min([1 if paused else room, *(limit.left for limit in routing.limits(account.name))])
-    if most <= 0:
+    limits = routing.limits(account.name)
+    if (most := min([room, *(limit.left for limit in limits)])) <= 0:
         return _Claim()
-    if not (rows := claims.candidates(selection, its_mail, most, routing, probe=bool(paused))):
-        # Timed mail makes the better probe, but only if a run is sure to come for it.
-        runs_come = site.settings.profile == "automatic" and site.settings.continue_full_batches
-        sendable = tuple(Priority) if runs_come else due.AT_ONCE
-        probes = bool(paused and not routing.has_due(account.name, sendable) and pauses.take_probe(paused, now))
+    if paused:
+        rows = claims.for_probe(selection, its_mail, routing, limits, paused.cause)
+    else:
+        rows = claims.candidates(selection, its_mail, most, routing, limits)
+    if not rows:
+        probes = bool(paused and _probes_by_connecting(paused, routing))
         db.session.commit()
         return _Claim(more=probes, probes_connection=probes)
-    new_leases = leases.acquire(account, min(capacity.allowed, capacity.in_hand + len(rows)) - capacity.open, now)
+    # A probe's mails go one after another, so that each is known to have begun after the last was refused.
+    wanted = min(capacity.allowed, 1 if paused else capacity.in_hand + len(rows))
+    new_leases = leases.acquire(account, wanted - capacity.open, ticket.holder)
     if not (capacity.open or new_leases):
         return _Claim(more=True)
-    batches = selection.assign(rows)
-    # A sender made since `routing` was read is not in it, so its mail is left for the next claim.
-    chosen = {row.id: row for row in rows if row.id in batches and row.sender_id in routing.senders}
-    claimed = []
-    for mail in claims.claim({key: routing.senders[row.sender_id] for key, row in chosen.items()}, account.name, now):
-        message, row = OutgoingMessage("", "", b"", mail, site, account.name, batches[mail.id]), chosen[mail.id]
-        message.origin = routing.senders[row.sender_id]
-        message.earlier_cause = mail.cause if row.account in (None, account.name) else None
-        claimed.append(message)
+    claimed = _as_messages(rows, selection.assign(rows), account.name, routing, ticket)
     messages.build(claimed, site, now)
     recorder.record([message for message in claimed if message.outcome], now)
-    if paused and claimed and not claimed[0].outcome:
+    if paused and (going := [message for message in claimed if not message.outcome]):
         if not pauses.take_probe(paused, now):
             return _Claim()
-        claimed[0].is_probe = True
+        for message in going:
+            message.is_probe = True
     db.session.commit()
-    return _Claim(len(rows) == most or len(claimed) < len(rows), claimed, new_leases)
+    return _Claim(bool(paused or limits) or len(rows) == most or len(claimed) < len(rows), claimed, new_leases)
+
+
+def _probes_by_connecting(paused: AnyRow, routing: Routing) -> bool:
+    """Only with no mail to probe with. Timed mail makes the better probe, if a run is sure to come for it."""
+    sendable = tuple(Priority) if routing.runs_come else due.AT_ONCE
+    is_idle = paused.probe_at <= routing.now and not routing.has_due(paused.account, sendable)
+    return is_idle and pauses.take_probe(paused, routing.now)
+
+
+def _as_messages(
+    rows: Sequence[AnyRow], batches: dict[int, Batch], account: str, routing: Routing, ticket: _Ticket
+) -> list[OutgoingMessage]:
+    # A sender made since `routing` was read is not in it, so its mail is left for the next claim.
+    chosen = {row.id: row for row in rows if row.id in batches and row.sender_id in routing.senders}
+    sender_of = {key: routing.senders[row.sender_id] for key, row in chosen.items()}
+    claimed = []
+    for mail in claims.claim(sender_of, states.claimed(*ticket, account, routing.now), routing.now):
+        message = OutgoingMessage("", "", b"", mail, routing.site, account, batches[mail.id])
+        message.origin, message.is_urgent = sender_of[mail.id], mail.priority <= Priority.IMMEDIATE
+        message.earlier_cause = mail.cause if chosen[mail.id].account in (None, account) else None
+        claimed.append(message)
+    return claimed

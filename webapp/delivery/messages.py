@@ -36,6 +36,8 @@ class OutgoingMessage(Message):
     earlier_cause: str | None = None  # Why this same account did not take it the last time.
     template: str | None = None
     is_probe: bool = False
+    is_urgent: bool = False  # It may take the connection of a mail on which the server has stalled.
+    after_refusals: frozenset[str] = frozenset()  # The signatures of those that came just before its turn.
     checked_at: float = field(default_factory=time.monotonic)
     mark: asyncio.Future[bool] | None = None  # Set once its mark is asked for. True if that was committed.
     permitted: bool | None = None  # The answer, once its connection has asked to hand it over.

@@ -15,7 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import clock, settings
 from webapp.db import db
-from webapp.delivery import leases
+from webapp.delivery import leases, refusals
 from webapp.delivery.database import DatabaseThread
 from webapp.delivery.messages import OutgoingMessage
 from webapp.delivery.recorder import Recorder
@@ -32,6 +32,7 @@ FRESH_SECONDS = 1.0  # A check older than this is made again when a connection t
 STALE_SECONDS = 5.0  # After such a wait behind a slow reply, the check and the mark are both made again.
 MARK_SECONDS = 30.0  # How long a server is kept waiting while the database is away.
 CROWDED_SECONDS = 3.0  # How long to stand back from a server that other workers have filled.
+STALLED_SECONDS = 5.0  # A connection that has waited this long for the server makes way for urgent mail.
 _SECONDS_AHEAD = 0.25  # The pool holds no more mail than this, so that other workers get their share.
 _LARGEST_CLAIM = 1000
 _MOST_BYTES = 4 * 2**20  # Of one claim. A logo makes each mail ten times the size.
@@ -59,18 +60,21 @@ class Pool:
         self._arrived = asyncio.Event()
         self._taken: deque[tuple[float, int]] = deque(maxlen=_LARGEST_CLAIM)  # When each left, and its size.
         self._low_mark = 2 * self._most
-        self._open = self._sending = 0  # The connections that take mail, and those that carry some now.
+        self._open = 0  # The connections that take mail,
+        self._sending: set[_Source] = set()  # and those that carry some now.
+        self._has_extra = False
         self._claiming = self._closing = False
         self._began_at = 0.0
         self._ceiling = (self._most, 0.0)  # The server took no more connections than this, and until when that holds.
         self._stood_back_at: datetime | None = None
-        self._probe: OutgoingMessage | None = None
+        self._probes: set[OutgoingMessage] = set()
+        self.refusals = refusals.Recent()
         self._deciding: set[asyncio.Task[None]] = set()
 
     @property
     def is_undecided(self) -> bool:
         """Whether the account is paused depends on a result that is not in the database yet."""
-        return bool(self._probe or self._deciding)
+        return bool(self._probes or self._deciding)
 
     @property
     def has_room(self) -> bool:
@@ -86,16 +90,16 @@ class Pool:
         self._low_mark = size // 2
         return size
 
-    def room_for_immediate(self) -> int:
+    def room_at_front(self, priority: int) -> int:
         """Immediate mail goes to the front, so a little of it is claimed even while the pool is full."""
-        ahead = sum(message.mail.priority == Priority.IMMEDIATE for message in self._waiting)
-        return 0 if self.is_undecided else max(0, self._most - ahead)
+        ahead = sum(message.is_urgent and message.mail.priority <= priority for message in self._waiting)
+        return 0 if self.is_undecided or priority > Priority.IMMEDIATE else max(0, self._most - ahead)
 
     @contextmanager
     def claiming(self, workers: int) -> Iterator[Capacity]:
         """Keeps idle connections open for the mail that is about to come."""
         now, (ceiling, until) = monotonic(), self._ceiling
-        in_hand = self._sending + len(self._waiting)
+        in_hand = len(self._sending) + len(self._waiting)
         self._began_at = self._began_at if in_hand else now
         # For a second only a fair share, so that other workers can join in. Then also what they have left.
         share = math.ceil(self.account.connections / workers) if now - self._began_at < 1 else self._most
@@ -107,10 +111,10 @@ class Pool:
 
     def add(self, messages: Sequence[OutgoingMessage], new_leases: Sequence[str]) -> None:
         self._waiting.extend(messages)
-        if any(message.mail.priority == Priority.IMMEDIATE for message in messages):
-            self._waiting = deque(sorted(self._waiting, key=lambda message: message.mail.priority))
         if messages and messages[0].is_probe:
-            self._probe = messages[0]
+            self._probes.update(messages)
+        elif any(message.is_urgent for message in messages):
+            self._put_urgent_first()
         self.leases.update(new_leases)
         self._open += len(new_leases)
         for lease in new_leases:
@@ -123,6 +127,20 @@ class Pool:
         """For a pause with no mail to probe with. If the fault lies deeper, the next mail pauses the account again."""
         self._decide_by(self._try_connecting())
 
+    def make_way(self) -> None:
+        """Urgent mail does not wait for connections on which the server has stalled."""
+        urgent = [message for message in self._waiting if message.is_urgent]
+        stalled = [source for source in self._sending if monotonic() - source.moved_at >= STALLED_SECONDS]
+        if not urgent or len(stalled) < self._open or self._probes:
+            return
+        # Giving up a mail that has been handed over would leave it unconfirmed, so that is never done.
+        ready = sorted((source for source in stalled if source.can_give_way), key=lambda source: source.moved_at)
+        for source in ready[: len(urgent)]:
+            source.give_way()
+        if not (ready or self._has_extra) and urgent[0].mail.priority == Priority.AWAITED:
+            self._has_extra = True
+            self._start(self._run_extra_connection())
+
     def close(self) -> None:
         """Release what waits. Each connection ends once it has finished what is on the wire."""
         self._closing = True
@@ -131,9 +149,10 @@ class Pool:
 
     # What a connection's source calls.
 
-    def take(self) -> OutgoingMessage | None:
-        if not self._waiting:
+    def take(self, last: Priority) -> OutgoingMessage | None:
+        if not self._waiting or self._waiting[0].mail.priority > last:
             return None
+        self._waiting[0].after_refusals = self.refusals.before_now()
         self._taken.append((monotonic(), len(self._waiting[0].data)))
         if len(self._waiting) == self._low_mark + 1:
             self._has_room.set()
@@ -147,10 +166,20 @@ class Pool:
     def finish(self, message: OutgoingMessage, outcome: Result | Stop | None) -> None:
         self.recorder.finish(message, outcome)
         if message.is_probe or message.pause:
-            self._probe = None
+            self._probes.discard(message)
             self._decide_by(self.recorder.flush())
+        elif outcome and self.refusals.in_a_row and self.refusals.in_a_row % refusals.SHORTEST_RUN == 0:
+            self._decide_by(self._halt_if_paused_by(message))
         if message.pause:
             self._halt()
+
+    async def _halt_if_paused_by(self, message: OutgoingMessage) -> None:
+        await self.recorder.flush()
+        if message.pause and not self._probes:
+            self._halt()
+
+    def _put_urgent_first(self) -> None:
+        self._waiting = deque(sorted(self._waiting, key=lambda one: one.mail.priority if one.is_urgent else math.inf))
 
     async def _run_connection(self, lease: str) -> None:
         connection, refusal = None, None
@@ -172,6 +201,16 @@ class Pool:
         await self.recorder.database.write(partial(leases.release, lease))
         self.leases.discard(lease)
 
+    async def _run_extra_connection(self) -> None:
+        """One more than the account allows, for mail that a person is waiting for. The server may refuse it."""
+        try:
+            with suppress(ConnectFailed):
+                connection = await self.account.transport.connect()
+                await self._send_on(connection, Priority.AWAITED)
+                await connection.close()
+        finally:
+            self._has_extra = False
+
     async def _wait_for_mail(self) -> bool:
         """False once the connection has been idle for long enough."""
         while not (self._waiting or self._closing):
@@ -184,17 +223,29 @@ class Pool:
                     break
         return bool(self._waiting)
 
-    async def _send_on(self, connection: Connection) -> None:
-        source = _Source(self)
-        self._sending += 1
+    async def _send_on(self, connection: Connection, last: Priority = Priority.SCHEDULED) -> None:
+        self._sending.add(source := _Source(self, last))
         self.recorder.count_sending(1)
         try:
-            await connection.send(source)
+            async with source.ending:
+                await connection.send(source)
+        except TimeoutError:
+            if not source.ending.expired():
+                raise
+            self._take_back(source)
         finally:
             for message in source.unreported:
                 self.finish(message, _INTERRUPTED if message.permitted else None)
-            self._sending -= 1
+            self._sending.remove(source)
             self.recorder.count_sending(-1)
+
+    def _take_back(self, source: "_Source") -> None:
+        """Its mail goes to the back with no attempt used, and may not take another's connection in turn."""
+        for message in [one for one in source.unreported if one.permitted is None and not self.halted]:
+            source.unreported.remove(message)
+            self.recorder.unmark(message)
+            message.is_urgent = False
+            self._waiting.append(message)
 
     def _after_refusal(self, refusal: Result, crowded: bool) -> None:
         """While other connections work, in any worker, a refused one only means that the server wants fewer."""
@@ -262,12 +313,22 @@ class Pool:
 class _Source:
     """What one connection takes its mail from. The rules that hold for every transport are here."""
 
-    def __init__(self, pool: Pool) -> None:
-        self._pool, self._recorder = pool, pool.recorder
+    def __init__(self, pool: Pool, last: Priority) -> None:
+        self._pool, self._recorder, self._last = pool, pool.recorder, last
         self.unreported: list[OutgoingMessage] = []
+        self.moved_at = monotonic()
+        self.ending = asyncio.timeout(None)
+
+    @property
+    def can_give_way(self) -> bool:
+        must_stay = (message.permitted or message.mail.priority == Priority.AWAITED for message in self.unreported)
+        return self.ending.when() is None and not any(must_stay)
+
+    def give_way(self) -> None:
+        self.ending.reschedule(0)
 
     async def take(self) -> OutgoingMessage | None:
-        while message := self._pool.take():
+        while message := self._pool.take(self._last):
             self.unreported.append(message)
             if monotonic() - message.checked_at <= FRESH_SECONDS or await self._is_still_valid(message):
                 return message
@@ -291,7 +352,7 @@ class _Source:
 
     def report(self, message: OutgoingMessage, result: Result) -> None:
         self.unreported.remove(message)
-        mail = message.mail
+        mail, self.moved_at = message.mail, monotonic()
         if result.disposition is not Disposition.UNSENT:
             if (detail := replies.blanked(result.detail, message.site)) != result.detail:
                 result = result._replace(detail=detail)
@@ -301,6 +362,7 @@ class _Source:
                 message.pause = result._replace(
                     detail=replies.for_anyone(detail, result.cause, mail.id, mail.permission)
                 )
+            self._pool.refusals.add(message, result, self.unreported)
             self._pool.finish(message, result)
         elif message.permitted is False or self._pool.halted:
             self._pool.finish(message, message.outcome)

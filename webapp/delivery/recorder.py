@@ -20,17 +20,20 @@ from sqlalchemy import Connection, Text, bindparam, delete, select, tuple_, upda
 from webapp import clock
 from webapp.db import db
 from webapp.db.bulk import among_parameter, as_parameter, insert_many, update_matching
+from webapp.delivery import refusals
 from webapp.delivery.database import DatabaseThread
 from webapp.delivery.messages import OutgoingMessage
 from webapp.outbox import bcc, drafts, due, pauses, replies, states, suppressions
 from webapp.outbox.kinds import KINDS, NotificationRow, Stop, standard_policy
-from webapp.outbox.models import Attempt, Notification, Outcome, Priority, StoredMessage, add_note
+from webapp.outbox.models import Attempt, Notification, Outcome, Priority, Status, StoredMessage, add_note
 from webapp.transports.base import Cause, Disposition, Result
 
 T = TypeVar("T")
 TWO_COPIES = "An earlier attempt was unconfirmed, so two copies may have arrived. Both have the same Message-ID."
+_CAME_BACK = "The attempt was unconfirmed until its worker came back with the server's acceptance."
 _MARK_GATHER_SECONDS = 0.005
 _RECORD_GATHER_SECONDS = 0.2
+_UNSYNCED = {"synchronize_session": False}
 _N = Notification.__table__.c
 _WRITE = (
     update(_N.id.table)
@@ -199,19 +202,22 @@ def counted_as(message: OutgoingMessage) -> str:
 def record(messages: Sequence[OutgoingMessage], now: datetime) -> set[int]:
     """Write how these ended, in the caller's transaction. Gives the ids of those that were still ours."""
     written = _write_statuses(messages, now)
-    attempts, unsent, copies = [], [], []
+    attempted, unsent, copies = [], [], []
     for message in messages:
         mail, result = message.mail, message.outcome
         if isinstance(result, Result) and mail.id in written:
-            attempts.append(_attempt(message, result, now))
+            attempted.append((message, result))
             _follow_up(message, result, now)
             if result.disposition == Disposition.ACCEPTED:
                 copies += bcc.drafts_for(mail, message.address, message.site.settings)
         elif isinstance(result, Result):
-            _note_late(mail, result, now)
+            if _record_late(mail, result, now):
+                copies += bcc.drafts_for(mail, message.address, message.site.settings)
         elif message.data and mail.id in written:
             unsent.append((mail.id, mail.claim))
-    insert_many(Attempt, attempts)
+    suspect = refusals.in_doubt(attempted, now)
+    insert_many(Attempt, [_attempt(message, result, suspect.get(message), now) for message, result in attempted])
+    refusals.judge(suspect, now)
     if unsent:
         stored = tuple_(StoredMessage.notification_id, StoredMessage.claim)
         db.session.execute(delete(StoredMessage).where(stored.in_(unsent)))
@@ -256,7 +262,7 @@ def _new_state(message: OutgoingMessage, now: datetime) -> states.Columns:
     return states.not_accepted(mail, outcome, policy(message.site.settings), now, pauses=bool(message.pause))
 
 
-def _attempt(message: OutgoingMessage, result: Result, now: datetime) -> dict[str, Any]:
+def _attempt(message: OutgoingMessage, result: Result, refusal: str | None, now: datetime) -> dict[str, Any]:
     mail, account = message.mail, message.site.config.mail_accounts.get(message.account)
     by_itself = "immediate" if mail.priority in due.AT_ONCE else "schedule"
     return {
@@ -272,6 +278,7 @@ def _attempt(message: OutgoingMessage, result: Result, now: datetime) -> dict[st
         "detail": result.detail,
         "duration_ms": round(result.seconds * 1000),
         "template": message.template,
+        "refusal": refusal,
     }
 
 
@@ -279,8 +286,10 @@ def _follow_up(message: OutgoingMessage, result: Result, now: datetime) -> None:
     mail = message.mail
     if message.pause:
         pauses.pause(message.account, message.pause, now, probed=message.is_probe)
-    elif message.is_probe:
+    elif message.is_probe and result.disposition == Disposition.ACCEPTED:
         pauses.resume(message.account)
+    elif message.is_probe:
+        pauses.resume(message.account, pauses.AccountState.cause != Cause.BLOCKED)
     if result.disposition == Disposition.ACCEPTED and mail.unconfirmed:
         add_note(mail.id, "two copies", TWO_COPIES, now)
     if result.disposition == Disposition.PERMANENT and result.cause == Cause.UNKNOWN_MAILBOX and not mail.copy_of_id:
@@ -290,13 +299,30 @@ def _follow_up(message: OutgoingMessage, result: Result, now: datetime) -> None:
         suppressions.lift_unknown_mailbox(message.address, message.ended_at or now)
 
 
-def _note_late(mail: NotificationRow, result: Result, now: datetime) -> None:
-    """The result may no longer decide the status, but it is evidence."""
+def _record_late(mail: NotificationRow, result: Result, now: datetime) -> bool:
+    """For a mail that was recovered from this worker meanwhile. True if the result makes it sent."""
     outcome = states.outcome(result.disposition)
-    same = select(Attempt.id).where(Attempt.notification_id == mail.id, Attempt.claim == mail.claim)
+    same = (Attempt.notification_id == mail.id, Attempt.claim == mail.claim)
+    recorded = db.session.scalar(select(Attempt.outcome).where(*same))
     # A commit whose answer was lost is repeated, and then finds its own attempt.
-    if db.session.scalar(same.where(Attempt.outcome == outcome)) or not db.session.get(Notification, mail.id):
-        return
+    if recorded == outcome or not db.session.get(Notification, mail.id):
+        return False
+    if outcome == Outcome.SENT and recorded == Outcome.UNCONFIRMED and _cancel_retry(mail.id, now):
+        accepted = {"outcome": outcome, "cause": None, "detail": result.detail}
+        db.session.execute(update(Attempt).where(*same).values(accepted), execution_options=_UNSYNCED)
+        add_note(mail.id, "late result", _CAME_BACK, now)
+        return True
     what = "accepted by the server" if outcome == Outcome.SENT else outcome
-    text = f"A worker that no longer held this mail reported it {what}: {result.detail}"
-    add_note(mail.id, "late result", text, now)
+    add_note(mail.id, "late result", f"A worker that no longer held this mail reported it {what}: {result.detail}", now)
+    return False
+
+
+def _cancel_retry(notification_id: int, now: datetime) -> bool:
+    """Not once a second copy has been handed over. A worker that has only claimed it will have its mark refused."""
+    in_time = (_N.id == notification_id, _N.status != Status.SENT, _N.handed_over_at.is_(None))
+    statement = update(_N.id.table).where(*in_time).values(states.accepted_after_all(now))
+    if (left := db.session.scalar(statement.returning(_N.unconfirmed))) is None:
+        return False
+    if left:
+        add_note(notification_id, "two copies", TWO_COPIES, now)
+    return True

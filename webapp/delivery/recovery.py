@@ -1,12 +1,14 @@
-"""Settling mail that a dead worker left in processing."""
+"""Settling the mail that is in processing although no process is working on it."""
 
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import and_, func, or_, select
+from sqlalchemy import ColumnElement, and_, false, func, or_, select
 
 from webapp.db import AnyRow, db
 from webapp.delivery import leases, recorder
 from webapp.delivery.claims import Batch
+from webapp.delivery.heartbeats import Liveness, Process
 from webapp.delivery.messages import OutgoingMessage
 from webapp.outbox.kinds import ROW_COLUMNS, NotificationRow
 from webapp.outbox.models import Notification, Status, StoredMessage, add_note
@@ -18,30 +20,39 @@ _N = Notification
 _ON_THE_WIRE = Result(
     Disposition.UNCONFIRMED, "The worker stopped while this mail was on the wire; the reply is unknown.", Cause.NO_REPLY
 )
-_ACCEPTED_WAIT = timedelta(minutes=1)  # Mail that is known to be accepted need not wait as long as the rest.
 _INTERRUPTED = "The worker stopped before this mail went out. It was queued again, with no attempt used."
 _HELD = _N.status == Status.PROCESSING
-_ACCEPTED = _N.reply.is_not(None)
-OLDEST_CLAIMS = (
-    select(func.min(_N.claimed_at)).where(_HELD).scalar_subquery(),
-    select(func.min(_N.handed_over_at)).where(_HELD, _ACCEPTED).scalar_subquery(),
-)
 
 
-def is_due(site: Site, now: datetime) -> bool:
-    """Whether some mail has been held for so long that it counts as left behind."""
-    oldest = zip(db.session.execute(select(*OLDEST_CLAIMS)).one(), _waits(site), strict=True)
-    return any(at and at + wait <= now for at, wait in oldest)
+def oldest_claims() -> dict[str | None, datetime]:
+    """For each process that holds mail, when it claimed the oldest, by its own clock."""
+    query = select(_N.held_by, func.min(_N.claimed_at)).where(_HELD).group_by(_N.held_by)
+    return {holder: at for holder, at in db.session.execute(query) if at}
 
 
-def recover(site: Site, now: datetime) -> int:
-    if not is_due(site, now):
-        return 0
-    any_mail, accepted = (now - wait for wait in _waits(site))
-    left_behind = or_(_N.claimed_at <= any_mail, and_(_ACCEPTED, _N.handed_over_at <= accepted))
-    query = select(*ROW_COLUMNS, _N.account, _N.handed_over_at, _N.reply).where(_HELD, left_behind)
+def recover(processes: Sequence[Process], site: Site, now: datetime) -> int:
+    """All that the dead hold, and what anyone has held for `recovery_minutes`. Commits."""
+    dead = [process.name for process in processes if process.liveness == Liveness.DEAD]
+    time_of: dict[str | None, datetime] = {process.name: process.own_time for process in processes}
+    left_behind: list[ColumnElement[bool]] = []
+    for holder, oldest in oldest_claims().items():
+        too_old = time_of.get(holder, now) - timedelta(minutes=site.settings.recovery_minutes)
+        if holder in dead:
+            left_behind.append(_N.held_by == holder)
+        elif oldest <= too_old:
+            left_behind.append(and_(_N.held_by == holder, _N.claimed_at <= too_old))
+    return _settle(or_(false(), *left_behind), dead, site, now) if dead or left_behind else 0
+
+
+def recover_claims(numbers: Collection[int], site: Site, now: datetime) -> int:
+    """For claims whose commit got no answer. If they were made, their own process does not know which mail it has."""
+    return _settle(_N.claim.in_(numbers), (), site, now)
+
+
+def _settle(which: ColumnElement[bool], dead: Collection[str], site: Site, now: datetime) -> int:
+    query = select(*ROW_COLUMNS, _N.account, _N.handed_over_at, _N.reply).where(_HELD, which)
     # On SQLite this write is what keeps a late worker from marking a row between our reading and settling it.
-    leases.forget_lapsed(now)
+    leases.forget(dead)
     messages = [_as_marked(row, site) for row in db.session.execute(query.with_for_update(skip_locked=True)).all()]
     recovered = recorder.record(messages, now)
     for message in messages:
@@ -49,10 +60,6 @@ def recover(site: Site, now: datetime) -> int:
             add_note(message.mail.id, "interrupted", _INTERRUPTED, now)
     db.session.commit()
     return len(recovered)
-
-
-def _waits(site: Site) -> tuple[timedelta, timedelta]:
-    return timedelta(minutes=site.settings.recovery_minutes), _ACCEPTED_WAIT
 
 
 def _as_marked(row: AnyRow, site: Site) -> OutgoingMessage:

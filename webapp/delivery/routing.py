@@ -1,21 +1,25 @@
 """Which account may take which mail now, and how much. Whatever is held back here has a reason that pages show."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, and_, false, func, or_, select, true
+from sqlalchemy import ColumnElement, and_, false, or_, select, true
 
 from webapp.db import db
+from webapp.delivery import limits
+from webapp.delivery.limits import Limit
 from webapp.outbox import due, pauses, senders
-from webapp.outbox.models import Attempt, Notification, Priority, Status
+from webapp.outbox.models import Notification, Priority
 from webapp.outbox.senders import SenderRow
 from webapp.settings import Site
 from webapp.transports.accounts import DEFAULT, variable_of
+from webapp.transports.base import Cause
 from webapp.words import plural
 
 _N = Notification.__table__.c
-_HELD_FOR = timedelta(minutes=2)  # What a dead worker held must not use up the limit until it is recovered.
+NOT_GIVEN_BACK = _N.cause.is_distinct_from(Cause.BLOCKED)
 
 
 class Hold(NamedTuple):
@@ -36,13 +40,6 @@ class Hold(NamedTuple):
 MAILER_OFF = Hold("mailer_off", "The mailer is switched off in Settings, so mail waits.")
 NO_SENDER = Hold("no_sender", "There is no sender address, so mail waits. Set one in Settings.")
 NO_URL = Hold("no_url", "The site's address is unknown, so mail that needs a link waits. Set it in Settings.")
-
-
-class Limit(NamedTuple):
-    period: str
-    most: int
-    left: int
-    frees_at: datetime  # When the oldest attempt that it counts no longer does.
 
 
 class Routing:
@@ -80,17 +77,7 @@ class Routing:
         return [(period, min(given[period]), span) for period, span in spans.items() if given[period]]
 
     def limits(self, account: str) -> list[Limit]:
-        """What is left is exact only while the account's row is locked."""
-        found = []
-        for period, most, span in self.limits_set(account):
-            start = self.now - span
-            held = select(func.count()).where(_N.status == Status.PROCESSING, _N.account == account)
-            made = select(func.count(), func.min(Attempt.at)).where(Attempt.at > start, Attempt.account == account)
-            # One statement, so that no mail is missed on its way from held to attempted.
-            both = made.add_columns(held.where(_N.claimed_at > start - _HELD_FOR).scalar_subquery())
-            attempts, oldest, holding = db.session.execute(both).one()
-            found.append(Limit(period, most, most - attempts - holding, (oldest or self.now) + span))
-        return found
+        return [limits.measure(account, *limit, self.now) for limit in self.limits_set(account)]
 
     def next_send(self, priorities: Sequence[Priority]) -> datetime | None:
         """When mail of these priorities can next leave. None if there is none, or a person must act first."""
@@ -98,21 +85,46 @@ class Routing:
         times = [at for at in db.session.execute(query).one() if at]
         found = [at for at in times if at > self.now]
         if len(found) < len(times):
-            found += [self._ready_at(account) for account in self.accounts if self.has_due(account, priorities)]
+            found += filter(None, (self._ready_at(account, priorities) for account in self.accounts))
         return min(found, default=None)
 
     def next_probe(self) -> datetime | None:
-        return min((self._ready_at(one) for one in self.pauses if self.mail_for(one) is not None), default=None)
+        paused = [account for account in self.pauses if self.mail_for(account) is not None]
+        times = (_free_at(self.limits(one), Priority.SCHEDULED, self.probe_at(one)) for one in paused)
+        return min(times, default=None)
 
-    def _ready_at(self, account: str) -> datetime:
-        probe = [self.pauses[account].probe_at] if account in self.pauses else []
-        return max([self.now, *probe, *(limit.frees_at for limit in self.limits(account) if limit.left <= 0)])
+    def probe_at(self, account: str) -> datetime:
+        """Now if it is not paused. After a run of refusals, new mail brings it forward, since that may get through."""
+        if not (paused := self.pauses.get(account)):
+            return self.now
+        at = paused.probe_at
+        if paused.cause == Cause.BLOCKED and at > self.now:
+            last, soonest = pauses.earliest_probe(paused)
+            is_new = _N.next_attempt_at > last if paused.probes else true()
+            at = soonest if self.has_due(account, tuple(Priority), NOT_GIVEN_BACK, is_new) else at
+        return max(self.now, at)
 
-    def has_due(self, account: str, priorities: Sequence[Priority] = tuple(Priority)) -> bool:
+    def _ready_at(self, account: str, priorities: Sequence[Priority]) -> datetime | None:
+        """For its mail that is due already."""
+        if self.mail_for(account) is None:
+            return None
+        its_limits, probe_at, by_time = self.limits(account), self.probe_at(account), defaultdict(list)
+        for priority in priorities:
+            by_time[_free_at(its_limits, priority, probe_at)].append(priority)
+        return next((at for at in sorted(by_time) if self.has_due(account, by_time[at])), None)
+
+    def has_due(
+        self, account: str, priorities: Sequence[Priority] = tuple(Priority), *conditions: ColumnElement[bool]
+    ) -> bool:
         if (its_mail := self.mail_for(account)) is None:
             return False
-        query = select(_N.id).where(due.is_due(self.site, self.now, priorities), its_mail)
+        query = select(_N.id).where(due.is_due(self.site, self.now, priorities), its_mail, *conditions)
         return db.session.scalar(query.order_by(_N.priority, _N.next_attempt_at).limit(1)) is not None
+
+    @property
+    def runs_come(self) -> bool:
+        """Timed mail is sure to be taken as soon as it can go."""
+        return self.site.settings.profile == "automatic" and self.site.settings.continue_full_batches
 
     def holds(self) -> list[Hold]:
         """Every reason why any mail waits now."""
@@ -142,16 +154,22 @@ class Routing:
             others = {self.fallback_of(sender) for sender in self.senders.values() if sender.account == account}
             message = f"Sending{which} is paused ({paused.cause}): {paused.detail.rstrip('.')}."
             message += " It resumes by itself once the server accepts mail."
+            if paused.cause == Cause.BLOCKED:
+                message += " If only those addresses are at fault, send a test mail to show that."
             if fallbacks := " and ".join(sorted(filter(None, others))):
                 message += f" Meanwhile {'some of ' if None in others else ''}its mail goes by {fallbacks}."
             found.append(Hold("paused", message, account))
         for limit in self.limits(account):
-            if limit.left <= 0:
+            if limit.is_reached:
                 message = (
                     f"The limit of {plural(limit.most, 'mail')} a {limit.period}{which} is reached, so mail waits."
                 )
                 found.append(Hold(f"{limit.period}_limit", message, account))
         return found
+
+
+def _free_at(its_limits: Sequence[Limit], priority: Priority, earliest: datetime) -> datetime:
+    return max([earliest, *(limit.frees_at for limit in its_limits if limit.left_for(priority) <= 0)])
 
 
 def _not_configured(account: str) -> Hold:

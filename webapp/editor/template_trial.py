@@ -34,4 +34,4 @@ def _review(_mails: Sequence[NotificationRow], site: Site) -> Check:
     return check
 
 
-TRIAL = declare(Kind("template.test", "Template test", _review, variables={}, ignores_suppression=True))
+TRIAL = declare(Kind("template.test", "Template test", _review, variables={}, ignores_suppression=True, awaited=True))

@@ -1,11 +1,12 @@
 """Work too long for a page. It is written down in the transaction that calls for it, and a worker does it."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, ScalarSelect, delete, func, select, update
+from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
 from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp import clock
@@ -14,9 +15,13 @@ from webapp.jobs import queues
 from webapp.outbox import due
 
 log = logging.getLogger(__name__)
-_TAKEN_FOR = timedelta(minutes=2)  # After this, a job whose worker died or failed is done again.
+_TAKEN_FOR = timedelta(minutes=30)  # The backstop. A job whose process has died is released much sooner.
+_AFTER_ERROR = timedelta(minutes=2)
+_AFTER_OUTAGE = timedelta(seconds=5)
+_OUTAGES = (OperationalError, InterfaceError, TimeoutError)
 _HANDLERS: dict[str, Callable[..., None]] = {}
 _LONG: set[str] = set()
+_dropped: set[int] = set()
 
 
 class BackgroundJob(Base):
@@ -26,7 +31,9 @@ class BackgroundJob(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str]
     arguments: Mapped[dict[str, Any]]
-    due_at: Mapped[datetime]
+    due_at: Mapped[datetime]  # When it may next be taken.
+    first_due_at: Mapped[datetime | None]  # Set once it has been taken.
+    held_by: Mapped[str | None]  # The process that is doing it, as its heartbeat names it.
     error: Mapped[str | None]
 
 
@@ -64,25 +71,50 @@ def first_time(*, long: bool) -> ScalarSelect[datetime]:
     return select(func.min(_J.due_at)).where(_is_long(long)).scalar_subquery()
 
 
-def do_all(*, long: bool = False) -> None:
+def do_all(holder: str | None = None, *, long: bool = False) -> None:
     due_now = select(_J.id).where(_is_long(long)).order_by(_J.id).limit(1)
     while job_id := db.session.scalar(due_now.where(_J.due_at <= (now := clock.now()))):
-        take = update(_J).where(_J.id == job_id, _J.due_at <= now).values(due_at=now + _TAKEN_FOR)
-        taken = db.session.execute(take.returning(_J.name, _J.arguments)).first()
-        db.session.commit()
-        if taken:
-            _do(job_id, *taken)
+        take = update(_J).where(_J.id == job_id, _J.due_at <= now).returning(_J.name, _J.arguments)
+        held = {"due_at": now + _TAKEN_FOR, "first_due_at": func.coalesce(_J.first_due_at, _J.due_at)}
+        if not (taken := db.session.execute(take.values(held_by=holder, **held)).first()):
+            db.session.rollback()
+            continue
+        try:
+            db.session.commit()
+            _HANDLERS[taken.name](**taken.arguments)
+            db.session.execute(delete(_J).where(_J.id == job_id))
+            db.session.commit()
+        except Exception as error:
+            log.exception("The background job %s failed, and will be tried again", taken.name)
+            _put_off(job_id, error)
 
 
-def _do(job_id: int, name: str, arguments: dict[str, Any]) -> None:
-    try:
-        _HANDLERS[name](**arguments)
-        db.session.execute(delete(_J).where(_J.id == job_id))
-    except Exception as error:
-        log.exception("The background job %s failed, and will be tried again", name)
-        db.session.rollback()
-        db.session.execute(update(_J).where(_J.id == job_id).values(error=f"{type(error).__name__}: {error}"))
+def holders() -> set[str | None]:
+    return set(db.session.scalars(select(_J.held_by).where(_J.held_by.is_not(None))))
+
+
+def release(dead: Collection[str]) -> None:
+    """Their jobs are done again, and so are those that an outage made this process drop."""
+    if not (dropped := set(_dropped)) and not dead:
+        return
+    theirs = select(_J.id).where(_J.held_by.in_(dead) | _J.id.in_(dropped)).with_for_update(skip_locked=True)
+    statement = update(_J).where(_J.id.in_(theirs)).values(held_by=None, due_at=(now := clock.now()))
+    if db.session.execute(statement.returning(_J.id), execution_options={"synchronize_session": False}).all():
+        due.note(now)
     db.session.commit()
+    _dropped.difference_update(dropped)
+
+
+def _put_off(job_id: int, error: Exception) -> None:
+    wait = _AFTER_OUTAGE if isinstance(error, _OUTAGES) else _AFTER_ERROR
+    again = {"held_by": None, "due_at": clock.now() + wait, "error": f"{type(error).__name__}: {error}"}
+    try:
+        db.session.rollback()
+        db.session.execute(update(_J).where(_J.id == job_id).values(again))
+        db.session.commit()
+    except _OUTAGES:
+        _dropped.add(job_id)
+        raise
 
 
 def _is_long(long: bool) -> ColumnElement[bool]:

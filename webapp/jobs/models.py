@@ -1,4 +1,4 @@
-"""The managed task, the log of its runs, and the workers that are alive."""
+"""The managed task and the log of its runs."""
 
 from datetime import datetime, timedelta
 
@@ -58,12 +58,3 @@ class Run(Base):
     @property
     def summary(self) -> str:
         return ", ".join(f"{getattr(self, name)} {name}" for name in COUNTERS)
-
-
-class Heartbeat(Base):
-    """In SQL, so that any process can see it, even when the queue is embedded in another."""
-
-    __tablename__ = "heartbeats"
-
-    worker: Mapped[str] = mapped_column(primary_key=True)
-    at: Mapped[datetime]

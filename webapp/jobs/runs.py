@@ -16,11 +16,11 @@ from sqlalchemy import or_, update
 from webapp import clock, settings
 from webapp.cases import reminders as case_reminders
 from webapp.db import db, lock_row
-from webapp.delivery import claims, recovery
+from webapp.delivery import claims
 from webapp.delivery.claims import Batch, Cap, Selection
 from webapp.delivery.dispatcher import Dispatcher
 from webapp.events import revisions, told
-from webapp.jobs import run_log
+from webapp.jobs import run_log, takeover
 from webapp.jobs.models import Run, Task, the_task
 from webapp.outbox import due, retention, search_index
 from webapp.outbox.models import Priority
@@ -78,12 +78,20 @@ def start(
     return Started(filled, logged)
 
 
+def recover() -> None:
+    """A worker's own look for what the dead have left, whatever the profile. It is logged as a run."""
+    run = Run(started_at=clock.now(), trigger=WOKEN, recovered=takeover.from_the_dead(), purged=0, waiting=0)
+    if run.recovered:
+        run.waiting = due.count_due(clock.now())
+        _log(run, [Batch(None)], time.monotonic())
+
+
 def _perform(dispatcher: Dispatcher, run: Run, parts: Sequence[Part], selection: Selection, seconds: float) -> bool:
     site, now, filled = settings.site(), run.started_at, False
     if run.trigger == SCHEDULE:
         run.firing = int(now.timestamp()) // (interval := the_task().interval_minutes * 60) * interval
     if Part.RETRIES in parts:
-        run.recovered = recovery.recover(site, now)
+        run.recovered = takeover.from_the_dead()
     if Part.REMINDERS in parts:
         filled = case_reminders.plan(site.settings, now)
     capped = run.trigger in _BY_ITSELF and not site.settings.continue_full_batches

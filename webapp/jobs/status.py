@@ -5,19 +5,19 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from redis import RedisError
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from webapp import clock, config, settings
 from webapp.db import db
+from webapp.delivery.heartbeats import live_workers
 from webapp.jobs import queues, run_log, runs, schedule
-from webapp.jobs.models import Heartbeat, Run, the_task
+from webapp.jobs.models import Run, the_task
 from webapp.outbox import due, pauses, replies
 from webapp.outbox.models import Attempt, Notification, Outcome
 from webapp.settings import Settings
 from webapp.transports.accounts import DEFAULT
 from webapp.words import plural
 
-_SILENT_FOR = timedelta(seconds=30)
 _GRACE = timedelta(minutes=2)
 _FAILURES_IN_A_ROW = 5
 
@@ -45,13 +45,9 @@ class TaskStatus:
         return self.states[0]
 
 
-def live_workers(now: datetime) -> int:
-    return db.session.scalar(select(func.count()).where(Heartbeat.at > now - _SILENT_FOR)) or 0
-
-
 def missing_worker(now: datetime) -> State | None:
     """Set unless a worker is alive or `postbook tick` does its job."""
-    if live_workers(now):
+    if live_workers():
         return None
     ticked = run_log.latest(runs.COMMAND)
     return None if ticked and ticked.started_at > now - the_task().interval - _GRACE else _NO_WORKER
@@ -60,7 +56,7 @@ def missing_worker(now: datetime) -> State | None:
 def task_status() -> TaskStatus:
     now, chosen, task = clock.now(), settings.current(), the_task()
     firings, redis_trouble = _firings()
-    workers, last = live_workers(now), run_log.latest()
+    workers, last = live_workers(), run_log.latest()
     late = now - task.interval - _GRACE
     found = [
         redis_trouble,

@@ -10,10 +10,11 @@ from sqlalchemy import func, select
 
 from webapp import clock, settings
 from webapp.db import db
+from webapp.delivery import heartbeats
 from webapp.delivery.claims import Selection
 from webapp.delivery.dispatcher import Dispatcher
 from webapp.delivery.routing import Routing
-from webapp.jobs import background, queues, runs, status
+from webapp.jobs import background, queues, runs, takeover
 from webapp.jobs.models import Run
 from webapp.outbox import due, pauses
 from webapp.outbox.models import Priority
@@ -30,6 +31,7 @@ def ticks(dispatcher: Dispatcher, trigger: str = runs.COMMAND, *, drain: bool = 
     """One run in this process, or with `drain` as many as it takes until no due mail can go."""
     pauses.probe_soon(clock.now())
     db.session.commit()
+    takeover.wait_for_the_silent(dispatcher.stopping)
     _do_background_jobs(dispatcher)
     started = runs.start(dispatcher, trigger, seconds=runs.MOST_SECONDS) if drain else runs.start(dispatcher, trigger)
     while True:
@@ -51,7 +53,7 @@ def run_now(by: str) -> Run | None:
     last_id = db.session.scalar(select(func.max(Run.id))) or 0
     pauses.probe_soon(clock.now())
     db.session.commit()
-    if not (status.live_workers(clock.now()) and queues.enqueue(queues.RUNS, queues.RUN, [by])):
+    if not (heartbeats.live_workers() and queues.enqueue(queues.RUNS, queues.RUN, [by])):
         threading.Thread(target=_run_here, args=(current_app.app_context(), by), name="run-now").start()
     deadline = time.monotonic() + _PAGE_WAIT_SECONDS
     while time.monotonic() < deadline:
@@ -73,19 +75,21 @@ def _more_runs(dispatcher: Dispatcher, trigger: str) -> runs.Started:
 
 
 def _do_background_jobs(dispatcher: Dispatcher) -> None:
-    background.do_all()
+    background.do_all(dispatcher.name)
     if (at := db.session.scalar(select(background.first_time(long=True)))) and at <= clock.now():
         dispatcher.send(Selection(due.AT_ONCE))  # This mail must not wait for an import.
-        background.do_all(long=True)
-        background.do_all()
+        background.do_all(dispatcher.name, long=True)
+        background.do_all(dispatcher.name)
 
 
 def _more_can_go(dispatcher: Dispatcher, some_went: bool) -> bool:
     """It waits for a limit for each minute, but not for a pause or the limit for a day."""
     while not dispatcher.stopping.is_set():
         routing = Routing(settings.site(), clock.now())
-        with_mail = [name for name in routing.accounts if name not in routing.pauses and routing.has_due(name)]
-        spent = [{limit.period for limit in routing.limits(name) if limit.left <= 0} for name in with_mail]
+        with_mail = [
+            name for name in routing.accounts if routing.has_due(name) and routing.probe_at(name) <= routing.now
+        ]
+        spent = [{limit.period for limit in routing.limits(name) if limit.is_reached} for name in with_mail]
         db.session.rollback()
         if set() in spent or {"minute"} not in spent:
             return some_went and set() in spent

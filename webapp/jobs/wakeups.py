@@ -11,9 +11,9 @@ from sqlalchemy import func, select
 
 from webapp import clock, settings
 from webapp.db import db
-from webapp.delivery import recovery
+from webapp.delivery import heartbeats
 from webapp.delivery.routing import Routing
-from webapp.jobs import background, queues, run_log, runs, schedule, status
+from webapp.jobs import background, queues, run_log, runs, schedule
 from webapp.jobs.models import Task
 from webapp.outbox import due
 from webapp.outbox.models import Notification, Priority
@@ -31,7 +31,7 @@ _SUMMARIES: list[Any] = [
     func.min(AccountState.probe_at),
 ]
 _TIMES: list[Any] = [*due.first_time(tuple(Priority)), background.FIRST_TIME]
-_STATE = select(*_TIMES, *recovery.OLDEST_CLAIMS, *(select(summary).scalar_subquery() for summary in _SUMMARIES))
+_STATE = select(*_TIMES, *(select(summary).scalar_subquery() for summary in _SUMMARIES))
 
 
 class Wakeups:
@@ -56,14 +56,13 @@ class Wakeups:
             if at and at > now:
                 schedule.wake_at(at)
             elif at and not queues.queue(name).count:
-                queues.enqueue(name, function, *[arguments] * max(1, shared and status.live_workers(now)))
+                queues.enqueue(name, function, *[arguments] * max(1, shared and heartbeats.live_workers()))
 
     def next_run(self, routing: Routing) -> datetime | None:
         site, now = routing.site, routing.now
         if site.settings.profile != "automatic":
             return None
-        # Nearly all claimed mail ends in time, so its recovery is not scheduled ahead.
-        run_at = now if recovery.is_due(site, now) else routing.next_send(due.TIMED)
+        run_at = routing.next_send(due.TIMED)
         return self._spaced(site, now) if run_at and run_at <= now else run_at
 
     def _spaced(self, site: Site, now: datetime) -> datetime:

@@ -44,7 +44,7 @@ def start_due() -> None:
 
 
 def do_background(long: bool = False) -> None:
-    background.do_all(long=long)
+    background.do_all(_dispatcher().name, long=long)
     wakeups.schedule_next()
 
 

@@ -2,14 +2,11 @@
 
 import hashlib
 import logging
-import math
-import os
-import secrets
-import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
+from datetime import datetime
+from functools import partial
 from importlib import import_module
 from threading import Thread
 from typing import Any
@@ -20,20 +17,18 @@ from rq import Queue, SimpleWorker
 from rq.exceptions import DequeueTimeout
 from rq.serializers import JSONSerializer
 from rq.timeouts import TimerDeathPenalty
-from sqlalchemy import delete
 from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import clock, settings
 from webapp.db import db
-from webapp.db.bulk import upsert
 from webapp.delivery.dispatcher import Dispatcher
 from webapp.delivery.routing import Routing
-from webapp.jobs import background, queues, run_log, runs, schedule, status, wakeups, work
-from webapp.jobs.models import Heartbeat, the_task
+from webapp.jobs import background, queues, run_log, runs, schedule, wakeups, work
+from webapp.jobs.models import the_task
 from webapp.outbox import pauses
 
 log = logging.getLogger(__name__)
-_BEAT_SECONDS = 5
+_BACKSTOP_SECONDS = 30
 # Commands put these off, but a worker's first mail should not wait for them.
 _SLOW_IMPORTS = ("babel.dates", "icalendar", "webapp.mail.templates.markup")
 
@@ -47,9 +42,8 @@ class _RqWorker(SimpleWorker):
 class Worker:
     def __init__(self, app: Flask) -> None:
         self._app = app
-        self._name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
         with app.app_context():
-            self._dispatcher = app.extensions[work.DISPATCHER] = Dispatcher()
+            self._dispatcher = app.extensions[work.DISPATCHER] = Dispatcher(is_worker=True)
         self._wakeups = app.extensions[work.WAKEUPS] = wakeups.Wakeups()
         self._stopping = self._dispatcher.stopping
         self._stood_in_at: datetime | None = None
@@ -57,13 +51,14 @@ class Worker:
         takers = {
             "rq-immediate": ([queues.IMMEDIATE, queues.BULK], self._send_without_redis),
             "rq-runs": ([queues.RUNS], self._run_without_redis),
-            "rq-background": ([queues.BACKGROUND], background.do_all),
+            "rq-background": ([queues.BACKGROUND], partial(background.do_all, self._dispatcher.name)),
             "rq-long": ([queues.LONG, queues.RETENTION], self._do_the_rest_without_redis),
         }
         self._threads = [
             Thread(target=self._take_jobs, args=args, name=name, daemon=True) for name, args in takers.items()
         ]
         self._threads.append(Thread(target=self._keep_time, name="rq-scheduler", daemon=True))
+        self._threads.append(Thread(target=self._keep_recovering, name="recovery", daemon=True))
 
     def start(self) -> None:
         with self._guarded():
@@ -78,13 +73,11 @@ class Worker:
     def stop(self) -> None:
         """Finish what is on the wire and release the rest, well within a dyno's 30 seconds."""
         self._stopping.set()
+        self._dispatcher.misses_others.set()
         deadline = time.monotonic() + 2
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
         self._dispatcher.close()
-        with self._guarded():
-            db.session.execute(delete(Heartbeat).where(Heartbeat.worker == self._name))
-            db.session.commit()
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -125,18 +118,23 @@ class Worker:
 
     def _keep_time(self) -> None:
         """Fire the schedule at the start of each second, which is as fine as rq-scheduler's times are."""
-        beat_at, wait = -math.inf, 0.0
+        wait = 0.0
         while not self._stopping.wait(wait):
             with self._guarded():
                 schedule.fire_due()
             with self._guarded():
                 # With no transaction to begin and end, an idle worker costs the database one statement here.
                 db.session.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
-                if time.monotonic() - beat_at >= _BEAT_SECONDS:
-                    self._beat(first=beat_at == -math.inf)
-                    beat_at = time.monotonic()
                 self._wake_if_changed()
             wait = 1.002 - clock.now().microsecond / 1e6
+
+    def _keep_recovering(self) -> None:
+        """As soon as a heartbeat shows that some process is gone, and now and then for mail that is held too long."""
+        while not self._stopping.is_set():
+            self._dispatcher.misses_others.clear()
+            with self._guarded():
+                runs.recover()
+            self._dispatcher.misses_others.wait(_BACKSTOP_SECONDS)
 
     def _wake_if_changed(self) -> None:
         """The last fingerprint is kept in Redis, so that all workers share it and an emptied Redis has none."""
@@ -144,14 +142,6 @@ class Worker:
         seen = hashlib.sha256(f"{periodic}{wakeups.fingerprint(clock.now())}".encode()).digest()
         if queues.redis().getset("postbook:fingerprint", seen) != seen:
             schedule.wake_at(clock.now())
-
-    def _beat(self, *, first: bool) -> None:
-        now = clock.now()
-        beat = upsert(Heartbeat).values(worker=self._name, at=now)
-        db.session.execute(beat.on_conflict_do_update(index_elements=["worker"], set_={"at": now}))
-        if first:
-            db.session.execute(delete(Heartbeat).where(Heartbeat.at < now - timedelta(days=1)))
-        self._dispatcher.workers = max(1, status.live_workers(now))
 
     def _send_without_redis(self) -> None:
         if (at := wakeups.next_send(Routing(settings.site(), now := clock.now()))) and at <= now:
@@ -163,7 +153,7 @@ class Worker:
 
     def _do_the_rest_without_redis(self) -> None:
         """Recovery, case reminders and retention must still have their turn in each interval."""
-        background.do_all(long=True)
+        background.do_all(self._dispatcher.name, long=True)
         last, now = run_log.latest(runs.SCHEDULE), clock.now()
         turns = filter(None, (last.started_at if last else None, self._stood_in_at))
         if settings.current().profile == "automatic" and all(now - at >= the_task().interval for at in turns):

@@ -20,4 +20,4 @@ def _review(_mails: Sequence[NotificationRow], _site: Site) -> Check:
 
 
 senders.let_choose("sender:", senders.Sender, "id")
-TEST = declare(Kind("test", "Test mail", _review, {None: {}}, ignores_suppression=True))
+TEST = declare(Kind("test", "Test mail", _review, {None: {}}, ignores_suppression=True, awaited=True))

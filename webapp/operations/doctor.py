@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from webapp import clock, config, settings
 from webapp.db import db, schema
+from webapp.delivery import heartbeats
 from webapp.delivery.routing import MAILER_OFF, Routing
 from webapp.errors import UserError
 from webapp.jobs import queues, status
@@ -112,7 +113,7 @@ def _secret(differs: bool) -> Finding:
 
 
 def _worker() -> Finding:
-    if alive := status.live_workers(clock.now()):
+    if alive := heartbeats.live_workers():
         return Finding(Level.OK, f"{alive} alive.")
     if not status.missing_worker(clock.now()):
         return Finding(Level.OK, "None, but postbook tick is being run.")

@@ -10,8 +10,9 @@ from sqlalchemy import func, select
 
 from webapp import clock, settings
 from webapp.db import db
+from webapp.delivery import heartbeats
 from webapp.delivery.routing import Routing
-from webapp.jobs import run_log, status
+from webapp.jobs import run_log
 from webapp.outbox import due
 from webapp.outbox.models import Attempt, Outcome
 
@@ -31,7 +32,7 @@ class _Postbook(Collector):
         yield _gauge(
             "oldest_due_age_seconds", "How long the oldest due mail has waited.", (now - oldest).total_seconds()
         )
-        yield _gauge("workers", "Workers that are alive.", status.live_workers(now))
+        yield _gauge("workers", "Workers that are alive.", heartbeats.live_workers())
         yield _recent_attempts(now)
         yield _holds(now)
         if run := run_log.latest():

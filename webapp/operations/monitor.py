@@ -25,7 +25,7 @@ def lateness(site: Site, now: datetime) -> str | None:
     for account, paused in routing.pauses.items():
         if account in (*routing.accounts, pauses.EVERYTHING) and now - paused.paused_at > limit:
             return f"sending has been paused for {_minutes(now - paused.paused_at)}"
-    if recovery.is_due(site, now - limit):
+    if any(now - at > limit for at in recovery.oldest_claims().values()):
         return "mail that a stopped worker held is waiting for a run of the task"
     return None
 

@@ -116,6 +116,8 @@ def _spent(keys: list[bytes]) -> set[bytes]:
 def _row(key: bytes, draft: Draft, priority: Priority, now: datetime) -> dict[str, Any]:
     # A scheduled mail may yet gain an address, and a resent one may have, so their checks decide.
     stop = draft.stop or (None if draft.to_address or draft.due_at or draft.resend_of_id else NO_ADDRESS)
+    if priority == Priority.IMMEDIATE and KINDS[draft.kind].awaited:
+        priority = Priority.AWAITED
     return {
         "kind": draft.kind,
         "topic": draft.topic,

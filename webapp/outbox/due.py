@@ -11,7 +11,7 @@ from webapp.outbox import states
 from webapp.outbox.models import Notification, Priority, Status
 from webapp.settings import Settings, Site
 
-AT_ONCE = (Priority.IMMEDIATE, Priority.FAN_OUT)
+AT_ONCE = (Priority.AWAITED, Priority.IMMEDIATE, Priority.FAN_OUT)
 TIMED = (Priority.RETRY, Priority.SCHEDULED)  # Only a run of the task takes these.
 _N = Notification.__table__.c
 _WRITTEN = "earliest time written"

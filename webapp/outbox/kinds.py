@@ -110,6 +110,7 @@ class Kind:
     # Mail of these kinds, to the same recipient on the same topic, says all that this would. Only mail that is sent
     # again by the batch is held to it.
     covered_by: Collection[str] = ()
+    awaited: bool = False  # Its recipient is waiting for it, so it goes before all other mail.
     heavy: bool = False  # It may carry a large file, so few are built at once.
 
     def template_name(self, audience: str | None) -> str:

@@ -37,6 +37,7 @@ class DeliveryType(StrEnum):
 class Priority(IntEnum):
     """Due mail is taken in this order."""
 
+    AWAITED = -1  # Immediate, and a person is waiting for it, as for a password reset.
     IMMEDIATE = 0
     RETRY = 1
     FAN_OUT = 2  # Immediate too, but one of many from a single change.
@@ -132,6 +133,7 @@ class Notification(Base):
     dismissed_at: Mapped[datetime | None]  # When a person decided that its failure needs nothing more.
 
     claim: Mapped[int | None] = mapped_column(BigInteger)
+    held_by: Mapped[str | None]  # The process that has claimed it, as its heartbeat names it.
     account: Mapped[str | None]  # The account that it was last claimed for.
     claimed_at: Mapped[datetime | None]
     handed_over_at: Mapped[datetime | None]
@@ -185,6 +187,8 @@ class Attempt(Base):
     detail: Mapped[str]
     duration_ms: Mapped[int]
     template: Mapped[str | None]  # Which wording, such as "event.reminder/en/3". Version 0 is the built-in one.
+    refusal: Mapped[str | None]  # What like refusals share. Set on those that may turn out to be the account's fault.
+    given_back: Mapped[bool] = mapped_column(server_default=false())  # It did turn out so, and is not counted.
 
 
 class StoredMessage(Base):

@@ -1,8 +1,9 @@
 """Pausing a mail account after a fault of its own, and pausing all of them after a restore."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from sqlalchemy import select, update
+from sqlalchemy import ColumnElement, select, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp import audit, clock
@@ -27,6 +28,9 @@ class AccountState(Base):
     detail: Mapped[str | None]
     probe_at: Mapped[datetime | None]
     probes: Mapped[int] = mapped_column(default=0)
+    # When it last accepted a mail straight after refusing another, and the signatures of those refusals.
+    sound_at: Mapped[datetime | None]
+    sound_despite: Mapped[list[str] | None]
 
 
 _A = AccountState
@@ -56,9 +60,13 @@ def pause_everything(cause: str, detail: str, now: datetime) -> None:
     _write(EVERYTHING, paused_at=now, cause=cause, detail=detail)
 
 
-def resume(account: str) -> None:
-    db.session.execute(update(_A).where(_A.account == account).values(_NOT_PAUSED))
+def resume(account: str, *conditions: ColumnElement[bool]) -> None:
+    db.session.execute(update(_A).where(_A.account == account, *conditions).values(_NOT_PAUSED))
     due.note(clock.now())
+
+
+def note_sound(account: str, despite: Collection[str], now: datetime) -> None:
+    _write(account, sound_at=now, sound_despite=sorted(despite))
 
 
 def resume_by_hand(by: str, only: str | None = None) -> bool:
@@ -79,9 +87,15 @@ def probe_soon(now: datetime) -> None:
 
 def take_probe(paused: AnyRow, now: datetime) -> bool:
     """Become the one worker that probes this time."""
-    turn = update(_A).where(_A.account == paused.account, _A.probe_at <= now).returning(_A.account)
+    turn = update(_A).where(_A.account == paused.account, _A.probe_at == paused.probe_at).returning(_A.account)
     taken = turn.values(probe_at=now + _wait_after(paused.probes + 1), probes=_A.probes + 1)
     return db.session.execute(taken).first() is not None
+
+
+def earliest_probe(paused: AnyRow) -> tuple[datetime, datetime]:
+    """When it was last probed or else paused, and the soonest that it may be probed again."""
+    last = paused.probe_at - _wait_after(paused.probes)
+    return last, last + _wait_after(0) if paused.probes else last
 
 
 def _wait_after(probes: int) -> timedelta:

@@ -2,7 +2,7 @@
 
 scheduled -> queued -> processing -> sent
                  ^         |-> failed, with a next attempt -> processing
-                 |         |-> failed, final -> queued, by Retry
+                 |         |-> failed, final -> queued, by Retry; or pending again, if the account was at fault
                  +---------+   (released or interrupted)
 Anything pending may be cancelled or skipped.
 """
@@ -11,12 +11,12 @@ from datetime import datetime
 from typing import Any
 
 from webapp.outbox.kinds import NotificationRow, RetryRule, Stop
-from webapp.outbox.models import Outcome, Priority, Status
-from webapp.transports.base import Disposition, Result
+from webapp.outbox.models import Notification, Outcome, Priority, Status
+from webapp.transports.base import Cause, Disposition, Result
 
 Columns = dict[str, Any]
 _OUTCOMES = {Disposition.ACCEPTED: Outcome.SENT, Disposition.UNCONFIRMED: Outcome.UNCONFIRMED}
-_UNCLAIMED: Columns = {"claim": None, "claimed_at": None, "handed_over_at": None, "reply": None}
+_UNCLAIMED: Columns = {"claim": None, "held_by": None, "claimed_at": None, "handed_over_at": None, "reply": None}
 
 
 def new(due_at: datetime | None, priority: Priority, stop: Stop | None, now: datetime) -> Columns:
@@ -41,8 +41,9 @@ def fallen_due() -> Columns:
     return {"status": Status.QUEUED}
 
 
-def claimed(claim: int, account: str, now: datetime) -> Columns:
-    return {"status": Status.PROCESSING, "claim": claim, "account": account, "claimed_at": now, "next_attempt_at": None}
+def claimed(claim: int, holder: str, account: str, now: datetime) -> Columns:
+    held = {"claim": claim, "held_by": holder, "account": account, "claimed_at": now}
+    return {**held, "status": Status.PROCESSING, "next_attempt_at": None}
 
 
 def released(mail: NotificationRow) -> Columns:
@@ -80,6 +81,18 @@ def not_accepted(
             return {**_failed(result, now + rule.wait_after(used), now), "attempts_used": used}
         case _:
             return {**_failed(result, None, now), "attempts_used": used}
+
+
+def accepted_after_all(now: datetime) -> Columns:
+    """Its unconfirmed attempt has turned out to be an acceptance."""
+    known = {"reason": None, "cause": None, "unconfirmed": Notification.unconfirmed - 1}
+    return {**_finished(Status.SENT, now), **known}
+
+
+def given_back(now: datetime) -> Columns:
+    """Its refusal has turned out to be the account's fault, so it waits for the end of the pause."""
+    pending = {"finished_at": None, "next_attempt_at": now, "cause": Cause.BLOCKED}
+    return {**pending, "attempts_used": Notification.attempts_used - 1}
 
 
 def outcome(disposition: Disposition) -> Outcome:

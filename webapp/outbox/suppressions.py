@@ -71,6 +71,12 @@ def lift_unknown_mailbox(address: str, accepted_at: datetime) -> None:
     db.session.execute(delete(Suppression).where(*found))
 
 
+def lift_caused_by(notification_ids: Iterable[int]) -> None:
+    """Their refusals were the account's fault, and said nothing of any mailbox."""
+    theirs = (among(Suppression.notification_id, notification_ids), Suppression.unknown_mailbox)
+    db.session.execute(delete(Suppression).where(*theirs), execution_options={"synchronize_session": False})
+
+
 def opt_in(recipient: str, address: str | None) -> None:
     """Someone else who opted out at this address stays opted out, but no longer speaks for the address."""
     here = and_(Suppression.scope == Scope.OPT_OUT, Suppression.key == address_key(address or ""))

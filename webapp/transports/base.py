@@ -38,6 +38,7 @@ class Cause(StrEnum):
     RELAY = "relaying denied"
     QUOTA = "quota spent"
     THROTTLED = "throttled"
+    BLOCKED = "a run of like refusals"
     NOT_BUILT = "mail could not be built"
 
 

@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from webapp import clock, fields, records, settings
 from webapp.db import db
+from webapp.delivery import heartbeats
 from webapp.delivery.routing import NO_URL, Routing
 from webapp.jobs import status
 from webapp.notices import trial
@@ -26,7 +27,7 @@ def send(address: str, sender_ref: str) -> int:
         pauses.probe_soon(change.now)
     mail = db.session.scalars(select(Notification).where(Notification.dedup_key == draft.key)).one()
     routing = Routing(settings.site(), clock.now())
-    can_leave = status.live_workers(clock.now()) and routing.mail_for(routing.senders[sender_id].account) is not None
+    can_leave = heartbeats.live_workers() and routing.mail_for(routing.senders[sender_id].account) is not None
     deadline = time.monotonic() + (_WAIT_SECONDS if can_leave else 0)
     while mail.status in _UNDER_WAY and not mail.attempts and time.monotonic() < deadline:
         time.sleep(0.02)

@@ -1,0 +1,168 @@
+"""An account is judged by what it does, whatever its server says."""
+
+import pytest
+from sqlalchemy import func, select
+
+from tests.support.outbox import act, copies, holds, outcomes, statuses
+from tests.support.records import crowd, notices_to
+from tests.support.services import wait_until
+from tests.support.smtp import SmtpServer
+from webapp.db import db
+from webapp.outbox import actions
+from webapp.outbox.models import Notification
+from webapp.outbox.suppressions import Suppression
+
+DENIED = "554 5.7.1 Recipient address rejected: Access denied"
+
+
+def named(prefix, count):
+    return [f"{prefix}{number}" for number in range(count)]
+
+
+def verdicts(office):
+    return sorted({entry["verdict"] for entry in office.history()})
+
+
+def total(column):
+    db.session.rollback()
+    return db.session.scalar(select(func.coalesce(func.sum(column), 0)))
+
+
+def suppressed():
+    db.session.rollback()
+    return db.session.query(Suppression).count()
+
+
+@pytest.mark.parametrize(
+    ("stage", "reply", "after"),
+    [
+        ("rcpt", DENIED, 0),
+        ("rcpt", "550 5.1.1 No such user", 0),
+        ("rcpt", "451 4.3.0 Not now", 0),
+        ("rcpt", "550 5.4.6 Unusual sending activity", 10),
+        ("dot", "550 5.4.6 Unusual sending activity", 10),
+    ],
+)
+def test_a_run_pauses_the_account_and_its_mail_goes_when_the_block_ends(office, stage, reply, after):
+    office.smtp.script(stage, reply, after=after)
+    office.apply(*notices_to(*crowd(60)))
+    for _ in range(3):
+        office.drain()
+        office.wait(minutes=6)
+    assert reply in holds()["paused"]
+    assert (statuses(office)["sent"], total(Notification.attempts_used), suppressed()) == (after, after, 0)
+    assert not {"failed", "skipped"} & set(verdicts(office))
+    office.smtp.script_clear()
+    office.drain()
+    assert (copies(office.smtp), holds()) == (dict.fromkeys(crowd(60), 1), {})
+
+
+def test_a_run_is_seen_across_separate_runs_of_the_task(office):
+    office.smtp.script("rcpt", DENIED)
+    for name in crowd(4):
+        office.apply(*notices_to(name))
+        office.tick()
+        office.wait(minutes=30)
+    assert (verdicts(office), holds()) == (["failed"], {})
+    office.apply(*notices_to("zoe"))
+    office.tick()
+    assert (verdicts(office), list(holds())) == (["pending"], ["paused"])
+
+
+def test_a_block_that_returns_fails_not_even_the_last_few(office):
+    office.apply(*notices_to(*crowd(23)))
+    for _ in range(4):
+        office.smtp.script_clear()
+        office.smtp.script("rcpt", "550 5.4.6 Unusual sending activity", after=7)
+        office.drain()
+        office.wait(minutes=1)
+    assert copies(office.smtp) == dict.fromkeys(crowd(23), 1)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [*named("reject", 80), *crowd(3)],
+        [*named("spam", 40), "zoe"],
+        [*named("reject", 30), *crowd(3), *named("rejected", 30), "zoe"],
+        [name for pair in zip(named("reject", 30), crowd(30), strict=True) for name in pair] + named("rejected", 30),
+    ],
+    ids=["dead first", "refused after the dot", "dead around", "dead among and after"],
+)
+def test_a_list_with_many_dead_addresses_goes(office, names):
+    office.apply(*notices_to(*names))
+    office.drain()
+    live = [name for name in names if not name.startswith(("reject", "spam"))]
+    assert (copies(office.smtp), holds(), verdicts(office)) == (dict.fromkeys(live, 1), {}, ["accepted", "failed"])
+    assert total(Notification.attempts_used) == len(names)
+    assert suppressed() == sum(name.startswith("reject") for name in names)
+
+
+def test_with_only_dead_addresses_the_next_mail_goes_without_the_long_wait_and_settles_them(office):
+    office.apply(*notices_to(*named("reject", 12)))
+    for _ in range(6):
+        office.drain()
+    assert "send a test mail" in holds()["paused"]
+    with office.worker():
+        office.wait(seconds=16)
+        office.apply(*notices_to("zoe"))
+        office.wait(seconds=16)
+        wait_until(lambda: verdicts(office) == ["accepted", "failed"], 30)
+    assert (holds(), suppressed()) == ({}, 12)
+
+
+def test_mail_that_is_refused_as_it_was_before_is_no_run(office):
+    office.apply(*notices_to(*(name for pair in zip(named("tempfail", 8), crowd(8), strict=True) for name in pair)))
+    office.set_env(SMTP_CONNECTIONS=1)
+    for _ in range(4):
+        office.tick()
+        assert holds() == {}
+        office.wait(minutes=121)
+    assert verdicts(office) == ["accepted", "failed"]
+
+
+def test_proof_of_soundness_does_not_cover_later_mail(office):
+    office.set_env(SMTP_CONNECTIONS=1)
+    office.smtp.script("rcpt", DENIED, times=1)
+    office.apply(*notices_to("ann", "zoe"))
+    office.tick()
+    office.wait(seconds=30)
+    office.smtp.script("rcpt", DENIED)
+    office.apply(*notices_to(*crowd(8)))
+    office.tick()
+    assert [entry["verdict"] for entry in office.history()] == ["failed", "accepted", *["pending"] * 8]
+
+
+def test_an_unconfirmed_attempt_is_never_given_back(office):
+    office.apply(*notices_to("drop"))
+    office.tick()
+    office.wait(minutes=11)
+    office.smtp.script("rcpt", DENIED)
+    office.tick()
+    office.apply(*notices_to(*crowd(6)))
+    office.tick()
+    mail = office.row(to="drop@example.org")
+    assert (mail.attempts_used, mail.unconfirmed, mail.is_pending) == (1, 1, True)
+    assert outcomes(office.only(to="drop@example.org"))[:2] == ["unconfirmed", "failed"]
+
+
+def test_mail_that_has_been_resent_is_not_made_pending_again(office):
+    office.smtp.script("rcpt", DENIED)
+    office.apply(*notices_to("zoe"))
+    office.tick()
+    act(actions.resend, office.only()["id"], 0)
+    office.apply(*notices_to(*crowd(5)))
+    office.tick()
+    office.smtp.script_clear()
+    office.drain()
+    assert copies(office.smtp) == dict.fromkeys(["zoe", *crowd(5)], 1)
+
+
+def test_the_fallback_takes_the_mail_of_a_blocked_account(office):
+    with SmtpServer() as spare:
+        office.set_env(MAIL_ACCOUNT_SPARE=spare.url)
+        office.settings(fallback_account="spare")
+        office.smtp.script("rcpt", DENIED)
+        office.apply(*notices_to(*crowd(30)))
+        office.drain()
+        assert copies(spare) == dict.fromkeys(crowd(30), 1)
