@@ -41,12 +41,12 @@ for _name in _DECLARING:
     import_module(f"webapp.{_name}")
 
 
-def create_core(chosen: config.Config) -> Flask:
+def create_core(chosen: config.Config, *, serves_pages: bool = False) -> Flask:
     # Batches make many short-lived objects, and the default threshold has Python search them over and over.
     gc.set_threshold(50_000)
     app = Flask("webapp", template_folder=paths.TEMPLATES, static_folder=paths.STATIC)
     app.config.update(POSTBOOK=chosen, SECRET_KEY=chosen.secret_key)
-    engine.connect(app, chosen)
+    engine.connect(app, chosen, serves_pages=serves_pages)
     return app
 
 

@@ -79,6 +79,32 @@ class Postgres:
         subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
 
 
+class PgBouncer:
+    """In transaction mode, and otherwise as it comes."""
+
+    def __init__(self, postgres):
+        program = require(shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin"), "PgBouncer")
+        self.port, self._server_port = free_port(), postgres.port
+        users, settings = (postgres.folder / f"pgbouncer-{self.port}.{ending}" for ending in ("txt", "ini"))
+        users.write_text('"postbook" ""\n')
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = trust\nauth_file = {users}\npool_mode = transaction\n"
+        )
+        for file in (users, settings):
+            file.chmod(0o644)
+        self.process = subprocess.Popen([program, "--quiet", settings], user=postgres.user, cwd=postgres.folder)
+        wait_until(lambda: is_listening(self.port), what="PgBouncer to start")
+
+    def url_for(self, direct_url):
+        return direct_url.replace(f":{self._server_port}/", f":{self.port}/")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+
 class RedisServer:
     def __init__(self):
         self.program = require(shutil.which("redis-server") or shutil.which("valkey-server"), "Redis")
@@ -107,6 +133,13 @@ def postgres():
     server = Postgres()
     yield server
     server.remove()
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    server = PgBouncer(postgres)
+    yield server
+    server.stop()
 
 
 @pytest.fixture

@@ -1,78 +1,95 @@
 """How each database is connected to."""
 
+import os
+import shutil
 import sqlite3
-import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from flask import Flask
+from flask import Flask, current_app
 from pydantic_core import from_json, to_json
-from sqlalchemy import event
+from sqlalchemy import Connection, Engine, create_engine, event
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import OperationalError
 
 from webapp.config import Config
+from webapp.db import faults, sqlite
 from webapp.db.base import db
-from webapp.words import fold
 
-# SQLite has one writer. A large import may hold it for a while, and the others should wait, not fail.
-_SQLITE_WAIT_SECONDS = 120
+_RESERVED = "postbook.reserved"
+_NEARLY_FULL_BYTES = 2**20
 
 
-def connect(app: Flask, config: Config) -> None:
-    app.config["SQLALCHEMY_DATABASE_URI"] = config.database_url
-    app.config["SQLALCHEMY_ENGINE_OPTIONS"] = {
+def connect(app: Flask, config: Config, *, serves_pages: bool = False) -> None:
+    options: dict[str, Any] = {
         "json_serializer": lambda value: to_json(value).decode(),
         "json_deserializer": partial(from_json, cache_strings="keys"),
         "hide_parameters": True,
-        **(_sqlite_options() if config.uses_sqlite else _postgresql_options()),
+        "pool_timeout": 20,
     }
+    if config.uses_sqlite:
+        sqlite.require_usable()
+        options |= sqlite.OPTIONS
+    else:
+        # Connections are opened only when needed, so gunicorn's four threads use four. `serve` has a worker's too.
+        # Nothing is prepared: a plan made while a table was small would scan it once a large event has filled it.
+        arguments = {"prepare_threshold": None, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+        options |= {"pool_size": 10 if serves_pages else 6, "max_overflow": 0, "connect_args": arguments}
+    app.config.update(SQLALCHEMY_DATABASE_URI=config.database_url, SQLALCHEMY_ENGINE_OPTIONS=options)
     db.init_app(app)
     with app.app_context():
-        event.listen(db.engine, "connect", _prepare_sqlite if config.uses_sqlite else _prepare_postgresql)
+        app.extensions[_RESERVED] = _set_up_sqlite() if config.uses_sqlite else _set_up_postgresql(options)
 
 
-def _sqlite_options() -> dict[str, Any]:
-    return {"connect_args": {"timeout": _SQLITE_WAIT_SECONDS}, "pool_size": 10, "max_overflow": 20}
+def reserved_connection() -> Connection:
+    """One of two connections that are kept for marks and heartbeats, which must not queue behind waits for locks.
+
+    Each statement commits by itself.
+    """
+    engine: Engine = current_app.extensions[_RESERVED]
+    return engine.connect().execution_options(isolation_level="AUTOCOMMIT")
 
 
-def _postgresql_options() -> dict[str, Any]:
-    # Two web processes and a worker stay within the 20 connections of an entry-level plan.
-    return {
-        "pool_size": 5,
-        "max_overflow": 1,
-        "pool_pre_ping": True,
-        # Nothing is prepared: a plan made while a table was small would scan it once a large event has filled it.
-        "connect_args": {
-            "prepare_threshold": None,
-            "connect_timeout": 10,
-            "keepalives_idle": 30,
-            "tcp_user_timeout": 60_000,
-        },
-    }
+def allow_long_pauses(connection: Connection) -> None:
+    """For a transaction that may be busy with a file or a large table between two statements."""
+    if connection.dialect.name == "postgresql":
+        driver: Any = connection.connection.driver_connection
+        connection.exec_driver_sql("SHOW jit")  # From here on the connection is not replaced, so its name is final.
+        connection.exec_driver_sql(driver.long_limits())
+        driver.is_long = True
 
 
-def _prepare_postgresql(connection: Any, _record: object) -> None:
-    # A verdict's subqueries seldom run, but they make a plan look so dear that it would be compiled, which takes ten
-    # times as long as the query. This is a statement because PgBouncer refuses unknown options in a connection.
-    connection.execute("SET jit = off")
-    connection.commit()
+def _set_up_sqlite() -> Engine:
+    event.listen(db.engine, "connect", sqlite.prepare)
+    event.listen(db.engine, "handle_error", partial(_notice_full_disk, Path(db.engine.url.database or "").parent))
+    event.listen(db.engine, "handle_error", _as_operational)
+    return db.engine
 
 
-def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    _use_write_ahead_log(connection)
-    connection.create_function("fold", 1, fold, deterministic=True)
-    # FULL: a mail's mark must outlast a power cut, or the mail could be repeated with no trace.
-    # secure_delete: what is erased must not linger in the free parts of the file.
-    for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
-        connection.execute(f"PRAGMA {pragma}")
+def _set_up_postgresql(options: dict[str, Any]) -> Engine:
+    from webapp.db.postgresql import Server  # psycopg is slow to import.
+
+    server, reserved = Server(), create_engine(db.engine.url, **options | {"pool_size": 2})
+    for engine in (db.engine, reserved):
+        event.listen(engine, "do_connect", server.connect)
+        event.listen(engine, "handle_error", _as_operational)
+    return reserved
 
 
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """When two processes switch a new file at once, SQLite refuses one of them without its usual wait."""
-    for tries_left in reversed(range(100)):
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
-                raise
-            time.sleep(0.05)
+def _notice_full_disk(folder: Path, context: ExceptionContext) -> None:
+    """SQLite says only "disk I/O error" or "unable to open" when it has no room for the files beside the database."""
+    error: Any = context.original_exception
+    is_vague = getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+    if is_vague and os.access(folder, os.R_OK) and shutil.disk_usage(folder).free < _NEARLY_FULL_BYTES:
+        error.sqlite_errorcode = sqlite3.SQLITE_FULL
+
+
+def _as_operational(context: ExceptionContext) -> OperationalError | None:
+    """Callers wait out an OperationalError, but the drivers give some of the database's faults other classes."""
+    context.invalidate_pool_on_disconnect = False  # Each connection replaces itself, and ends its old session.
+    error: Any = context.sqlalchemy_exception
+    if error is None or isinstance(error, OperationalError) or not (context.is_disconnect or faults.explain(error)):
+        return None
+    lost = context.is_disconnect
+    return OperationalError(error.statement, None, error.orig, hide_parameters=True, connection_invalidated=lost)

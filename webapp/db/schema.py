@@ -4,6 +4,7 @@ from sqlalchemy import Connection, inspect, text
 
 from webapp import paths
 from webapp.db.base import db
+from webapp.db.engine import allow_long_pauses
 from webapp.errors import UserError
 
 VERSION_TABLE = "alembic_version"
@@ -20,6 +21,7 @@ def upgrade() -> None:
 
 def lock(connection: Connection) -> None:
     """Begin a transaction in which no other process changes the tables."""
+    allow_long_pauses(connection)
     sqlite = connection.dialect.name == "sqlite"
     connection.execute(text("BEGIN IMMEDIATE" if sqlite else f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
 

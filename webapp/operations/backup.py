@@ -8,6 +8,7 @@ from sqlalchemy import Connection, LargeBinary, Table, func, select, text
 
 from webapp import clock
 from webapp.db import db, schema
+from webapp.db.engine import allow_long_pauses
 from webapp.errors import UserError
 from webapp.operations import archive, tables
 
@@ -34,6 +35,7 @@ def back_up(path: Path) -> int:
 
     with db.engine.connect() as connection:
         connection.execute(text(_SNAPSHOT[connection.dialect.name]))
+        allow_long_pauses(connection)
         if (revision := schema.revision_of(connection)) is None:
             raise UserError("there is nothing to back up: the database is empty. Check DATABASE_URL or POSTBOOK_HOME.")
         archive.write(path, lines(revision))
