@@ -8,7 +8,7 @@ from sqlalchemy.exc import OperationalError
 from webapp import core
 from webapp.accounts import first_admin
 from webapp.config import Config
-from webapp.db import db
+from webapp.db import db, faults
 from webapp.errors import UserError
 from webapp.web import create_app
 
@@ -31,6 +31,6 @@ def _load() -> Flask:
 try:
     app = _load()
 except (UserError, OperationalError) as error:
-    cause = f"the database cannot be used: {error.orig}" if isinstance(error, OperationalError) else error
+    cause = faults.for_operator(error) if isinstance(error, OperationalError) else error
     print(f"Error: {cause}", file=sys.stderr)
     sys.exit(_CANNOT_LOAD)

@@ -25,7 +25,7 @@ def refusal(env, command, stdin=""):
         ("DATABASE_URL", "mysql://u:hunter2@127.0.0.1/a", "DATABASE_URL: must start with"),
         ("DATABASE_URL", "postgres://u:hunter2@127.0.0.1:port/a", "DATABASE_URL: must look like"),
         ("DATABASE_URL", "postgres://u:hunter2@127.0.0.1:{closed}/a?colour=red", 'option "colour"'),
-        ("DATABASE_URL", "postgres://u:hunter2@127.0.0.1:{closed}/a", "the database cannot be used"),
+        ("DATABASE_URL", "postgres://u:hunter2@127.0.0.1:{closed}/a", "cannot reach its database"),
         ("SMTP_URL", "http://u:hunter2@127.0.0.1", "SMTP_URL"),
         ("SMTP_URL", "smtp://u:hunter2@127.0.0.1:port", "SMTP_URL"),
         ("REDIS_URL", "127.0.0.1:6379", "REDIS_URL"),
@@ -44,7 +44,7 @@ def test_a_bad_variable_is_named_and_its_password_is_not_shown(fresh, command, n
 def test_a_corrupt_database_is_refused_and_left_alone(fresh, command):
     (path := Path(fresh["POSTBOOK_HOME"], "postbook.sqlite3")).parent.mkdir()
     path.write_text("garbage" * 1000)
-    assert "the database cannot be used: file is not a database" in refusal(fresh, command)
+    assert "file is damaged, or is not a database" in refusal(fresh, command)
     assert path.read_text() == "garbage" * 1000
 
 

@@ -2,14 +2,16 @@ import logging
 import threading
 
 import pytest
+from redis import RedisError
 from sqlalchemy import func, select
 
+from tests.support.link import Link
 from tests.support.outbox import SEVEN_DAYS_BEFORE, copies, statuses
 from tests.support.processes import on_postgresql
 from tests.support.records import booking, crowd, notices_to
 from tests.support.services import wait_until
 from webapp.db import db
-from webapp.jobs import run_log, runs, schedule
+from webapp.jobs import queues, run_log, runs, schedule
 from webapp.jobs.models import Run
 from webapp.jobs.runs import Part
 
@@ -47,7 +49,7 @@ def test_the_periodic_jobs_come_back_once_and_fire(office, redis_server, fault):
 
 def test_with_redis_away_mail_leaves_the_log_says_so_once_and_the_worker_can_stop(office, redis_server, caplog, told):
     with office.worker():
-        wait_until(lambda: redis_server.client.scard("rq:workers") == 3 and run_log.latest())
+        wait_until(lambda: redis_server.client.scard("rq:workers") == 4 and run_log.latest())
         redis_server.stop()
         office.apply(*booking(reminders=["7d"]))
         office.move_to(SEVEN_DAYS_BEFORE)
@@ -65,3 +67,28 @@ def test_with_redis_away_the_task_still_runs_once_in_each_interval(office, redis
         office.wait(minutes=10)
         wait_until(lambda: db.session.scalar(select(func.count(Run.id))) > 1)
     assert db.session.scalars(select(Run.trigger)).all() == [runs.SCHEDULE] * 2
+
+
+def test_once_redis_gives_no_answer_calls_fail_at_once_until_it_has_had_a_rest(office, redis_server, monkeypatch):
+    monkeypatch.setattr(queues, "ANSWER_SECONDS", 0.3)
+    with Link.to(redis_server.url) as link:
+        office.set_env(REDIS_URL=link.url)
+        link.silence(new_too=True)
+        assert not queues.dispatch([1])
+        link.mend()
+        assert not queues.dispatch([1])
+        with pytest.raises(RedisError, match="stopped answering"):
+            queues.connect().ping()
+        monkeypatch.setattr(queues, "REST_SECONDS", 0)
+        assert queues.dispatch([1])
+
+
+@pytest.mark.parametrize("new_too", [False, True])
+def test_a_worker_that_waits_for_a_job_notices_a_silent_redis(office, redis_server, new_too):
+    with Link.to(redis_server.url) as link:
+        office.set_env(REDIS_URL=link.url)
+        with office.worker():
+            wait_until(lambda: redis_server.client.info()["blocked_clients"] >= 4)
+            link.silence(new_too)
+            office.apply(*notices_to("ann"))
+            wait_until(lambda: statuses(office) == {"sent": 1})

@@ -10,7 +10,7 @@ class Link:
     """It listens on `port` and passes everything to the server's port. Leaving its `with` block closes it."""
 
     def __init__(self, server_port):
-        self._server_port = server_port
+        self.server_port = server_port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self._sockets, self._silent, self._silences_new = [], set(), False
@@ -50,7 +50,7 @@ class Link:
             while True:
                 client, _ = self._listener.accept()
                 try:
-                    server = socket.create_connection(("127.0.0.1", self._server_port))
+                    server = socket.create_connection(("127.0.0.1", self.server_port))
                 except OSError:
                     client.close()
                     continue

@@ -52,7 +52,8 @@ def apply_records(actor: Actor, query: How) -> Applied | Response:
     except (TimeoutError, OperationalError) as error:
         if isinstance(error, OperationalError) and not waiting.ran_out(error):
             raise
-        problem = f"this took more than {MOST_SECONDS:g} seconds, so nothing was changed; try again, or send fewer"
+        problem = f"this took more than {MOST_SECONDS:g} seconds, so nothing was changed; "
+        problem += "the database may be busy with other work, so try again, or send fewer"
         raise ServiceUnavailable(problem, retry_after=10) from None
     if problems := [Problem.of(error) for error in report.errors]:
         return as_json(problems[0].model_copy(update={"errors": problems}), 400)

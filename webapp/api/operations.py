@@ -25,7 +25,7 @@ _REFUSALS = {
     401: "The token is missing, unknown or revoked.",
     403: "The token's role lacks the permission that the message names.",
     429: f"More than {MOST_A_MINUTE:,} calls in a minute.",
-    503: "The database is away, or too busy.",
+    503: "The database is away, too busy, full or read-only. The message says which.",
 }
 
 

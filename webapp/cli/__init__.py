@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 
 import click
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import exc
 
 from webapp.errors import UserError
 
@@ -47,12 +47,12 @@ class _Commands(click.Group):
             return result
         except UserError as refusal:
             raise click.ClickException(str(refusal)) from None
-        except DBAPIError as error:
-            raise click.ClickException(f"the database cannot be used: {error.orig}") from None
         except BrokenPipeError:
             raise
-        except OSError as error:
-            raise click.ClickException(str(error)) from None
+        except (exc.DBAPIError, exc.TimeoutError, OSError) as error:
+            from webapp.db import faults  # Slow to import, and `--help` needs no database.
+
+            raise click.ClickException(faults.for_operator(error)) from None
 
 
 @click.group(cls=_Commands)

@@ -6,7 +6,7 @@ from typing import BinaryIO, NoReturn
 import click
 
 from webapp.cli.context import connected
-from webapp.db import schema
+from webapp.db import faults, schema
 from webapp.errors import UserError
 from webapp.inbound import bounces
 from webapp.inbound.reports import LARGEST_REPORT, read_report
@@ -28,7 +28,7 @@ def command(file: BinaryIO, ignore_other_mail: bool) -> None:
     try:
         click.echo(_accept(data).summary)
     except Exception as error:  # Whatever is wrong here, the report is good and must not be lost.
-        _end(f"The report could not be recorded yet: {getattr(error, 'orig', error)}", EX_TEMPFAIL)
+        _end(f"The report could not be recorded yet: {faults.for_operator(error)}", EX_TEMPFAIL)
 
 
 def _accept(data: bytes) -> bounces.Accepted:

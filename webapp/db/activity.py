@@ -1,13 +1,15 @@
 """Asking PostgreSQL what Postbook's sessions are doing, and ending those that have stalled.
 
 A session is found by its application_name, which PgBouncer passes on to whichever server connection it lends.
+It can also leave that name to a later client that gives none. So a transaction adds an ending to the name with
+SET LOCAL, and no transaction is ended that lacks it.
 """
 
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 NAME = "postbook "
-_LONG = " long"
+ORDINARY, LONG = " in a transaction", " in a long transaction"
 _OURS = "datname = current_database() AND usename = session_user AND pid <> pg_backend_pid()"
 
 
@@ -16,8 +18,8 @@ class Session(NamedTuple):
     pid: int  # Behind PgBouncer it is made up, and matches nothing.
 
     @property
-    def long_name(self) -> str:
-        return self.name + _LONG
+    def names_in_transaction(self) -> list[str]:
+        return [self.name + ORDINARY, self.name + LONG]
 
 
 class State(StrEnum):
@@ -36,21 +38,22 @@ def state_of(cursor: Any, session: Session, idle_seconds: float) -> State:
             WHEN EXISTS (
                 SELECT FROM pg_stat_activity holder
                 WHERE holder.pid = ANY(pg_blocking_pids(own.pid)) AND holder.state = 'idle in transaction'
-                AND NOT starts_with(holder.application_name, %s)
+                AND holder.application_name NOT LIKE %s
                 AND holder.state_change < now() - make_interval(secs => %s)
             ) THEN 'blocked by idle'
             ELSE 'blocked' END
-        FROM pg_stat_activity own WHERE application_name IN (%s, %s) AND NOT starts_with(state, 'idle')"""
-    row = cursor.execute(query, [NAME, idle_seconds, session.name, session.long_name]).fetchone()
+        FROM pg_stat_activity own WHERE application_name IN (%s, %s, %s) AND NOT starts_with(state, 'idle')"""
+    values = [f"{NAME}% transaction", idle_seconds, session.name, *session.names_in_transaction]
+    row = cursor.execute(query, values).fetchone()
     return State(row[0]) if row else State.ABSENT
 
 
 def end(cursor: Any, session: Session) -> None:
-    """A server connection that PgBouncer has taken back keeps the name for a while, and is left alone."""
+    """The server may never learn that a silent connection was closed, and would keep its place and its locks."""
     query = f"""
         SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-        WHERE {_OURS} AND application_name IN (%s, %s) AND (pid = %s OR xact_start IS NOT NULL)"""
-    cursor.execute(query, [session.name, session.long_name, session.pid])
+        WHERE {_OURS} AND (application_name = %s AND pid = %s OR application_name IN (%s, %s))"""
+    cursor.execute(query, [session.name, session.pid, *session.names_in_transaction])
 
 
 def end_stalled(cursor: Any, idle_seconds: float) -> None:
@@ -61,9 +64,8 @@ def end_stalled(cursor: Any, idle_seconds: float) -> None:
     """
     query = f"""
         SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-        WHERE {_OURS} AND starts_with(application_name, %(name)s) AND strpos(application_name, %(long)s) = 0
-        AND xact_start IS NOT NULL AND wait_event_type = 'Client'
+        WHERE {_OURS} AND application_name LIKE %(name)s AND wait_event_type = 'Client'
         AND (backend_xid IS NOT NULL OR wait_event = 'ClientRead' AND state = 'active')
         AND query_start < now() - make_interval(secs => %(idle)s)
         AND state_change < now() - make_interval(secs => %(idle)s / 10)"""
-    cursor.execute(query, {"name": NAME, "long": _LONG, "idle": float(idle_seconds)})
+    cursor.execute(query, {"name": f"{NAME}%{ORDINARY}", "idle": float(idle_seconds)})

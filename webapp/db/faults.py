@@ -81,5 +81,5 @@ def for_operator(error: BaseException) -> str:
     """For a log or a command. Where the plain words leave the cause open, the database's own follow them."""
     fault, said = explain(error), str(getattr(error, "orig", error)).partition("\n")[0]
     if not fault:
-        return f"{UNUSABLE.message} ({said})" if isinstance(error, exc.SQLAlchemyError) else said
+        return f"{UNUSABLE.message} ({said})" if isinstance(error, exc.SQLAlchemyError) else str(error)
     return f"{fault.message} ({said})" if fault.code in ("away", "unusable", "read_only") else fault.message

@@ -115,7 +115,7 @@ class Connection(psycopg.Connection[Any]):
         self._end(super().rollback, may_be_lost=True)
 
     def long_limits(self) -> str:
-        return f"{_idle_limit(LONG_SECONDS)}; SET LOCAL application_name = '{self.session.long_name}'"
+        return self._idle_limit(LONG_SECONDS, activity.LONG)
 
     def prepare(self, *, repeatable: bool) -> None:
         """Before each statement. It finds a connection that was lost while idle, since that can still be replaced."""
@@ -136,8 +136,8 @@ class Connection(psycopg.Connection[Any]):
             level = f" ISOLATION LEVEL {self.isolation_level.name.replace('_', ' ')}" if self.isolation_level else ""
             # A verdict's subqueries seldom run, but they make a plan look so dear that it would be compiled, which
             # takes ten times as long as the query.
-            limits = f"SET LOCAL jit = off; SET LOCAL lock_timeout = {LONG_SECONDS * 1000:.0f}"
-            psycopg.Cursor(self).execute(f"BEGIN{level}; {limits}; {_idle_limit(IDLE_SECONDS)}".encode())
+            begin = f"BEGIN{level}; SET LOCAL jit = off; SET LOCAL lock_timeout = {LONG_SECONDS * 1000:.0f}"
+            psycopg.Cursor(self).execute(f"{begin}; {self._idle_limit(IDLE_SECONDS, activity.ORDINARY)}".encode())
 
     def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
         """psycopg passes every exchange with the server through here."""
@@ -165,6 +165,10 @@ class Connection(psycopg.Connection[Any]):
         finally:
             if watch and watch.wait:
                 watch.wait.close()
+
+    def _idle_limit(self, seconds: float, ending: str) -> str:
+        limit = f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000:.0f}"
+        return f"{limit}; SET LOCAL application_name = '{self.session.name}{ending}'"
 
     def _end(self, how: Callable[[], None], *, may_be_lost: bool) -> None:
         try:
@@ -269,7 +273,3 @@ class _Watch:
 @lru_cache(maxsize=512)
 def _only_reads(query: object) -> bool:
     return isinstance(query, str) and bool(_READ.match(query)) and not _MORE_THAN_READ.search(query)
-
-
-def _idle_limit(seconds: float) -> str:
-    return f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000:.0f}"

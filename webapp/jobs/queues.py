@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from flask import Flask, current_app
-from redis import Redis, RedisError
+from redis import ConnectionError as RedisConnectionError
+from redis import ConnectionPool, Redis, RedisError
+from redis import TimeoutError as RedisTimeoutError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 from rq import Queue
@@ -16,6 +18,7 @@ from rq.serializers import JSONSerializer
 from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import config
+from webapp.db import faults
 from webapp.db.bulk import chunks
 
 log = logging.getLogger(__name__)
@@ -33,6 +36,9 @@ IDS_IN_A_JOB = 500
 SEND, RUN, PERIODIC, START_DUE, DO_BACKGROUND, SHOW_QUEUED = (
     f"webapp.jobs.work.{name}" for name in ("send", "run", "periodic", "start_due", "do_background", "show_queued")
 )
+ANSWER_SECONDS = 2.0
+REST_SECONDS = 15.0  # For so long after Redis gave no answer, calls fail at once, so that pages and mail do not wait.
+_silent_at: dict[str, float] = {}  # By URL, for all of this process's clients.
 _EMBEDDED, _QUEUES, _OUTAGES = "postbook.embedded", "postbook.queues", "postbook.outages"
 
 
@@ -41,6 +47,30 @@ class JsonJob(Job):
 
     def __init__(self, id: str | None = None, connection: Redis | None = None, serializer: Any = None) -> None:
         super().__init__(id, connection, JSONSerializer)
+
+
+class _Pool(ConnectionPool):
+    def make_connection(self) -> Any:
+        """RQ lengthens the timeout of a worker's connections, but no call here blocks for more than a second."""
+        self.connection_kwargs["socket_timeout"] = ANSWER_SECONDS
+        return super().make_connection()
+
+
+class _FailingFast(Retry):
+    """One retry replaces a connection that went stale. If that has no answer either, no call is made for a while."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(NoBackoff(), 1)
+        self._url = url
+
+    def call_with_retry(self, *arguments: Any, **options: Any) -> Any:
+        if time.monotonic() - _silent_at.get(self._url, -math.inf) < REST_SECONDS:
+            raise RedisConnectionError("it has stopped answering")
+        try:
+            return super().call_with_retry(*arguments, **options)
+        except RedisTimeoutError:
+            _silent_at[self._url] = time.monotonic()
+            raise
 
 
 def embed(app: Flask) -> None:
@@ -57,8 +87,7 @@ def is_available() -> bool:
 
 def connect() -> Redis:
     if url := config.current().redis_url:
-        # A page must not wait long for a Redis that is away. One retry replaces a connection that went stale.
-        return Redis.from_url(url, socket_connect_timeout=1, socket_timeout=2, retry=Retry(NoBackoff(), 1))
+        return Redis.from_pool(_Pool.from_url(url, socket_connect_timeout=1, retry=_FailingFast(url)))
     from fakeredis import FakeRedis
 
     return FakeRedis(server=current_app.extensions[_EMBEDDED])
@@ -105,4 +134,4 @@ def log_outage(error: RedisError | SQLAlchemyError) -> None:
     logged_at = current_app.extensions.setdefault(_OUTAGES, {})
     if time.monotonic() - logged_at.get(what, -math.inf) >= 60:
         logged_at[what] = time.monotonic()
-        log.warning("%s cannot be used. No mail is lost meanwhile. %s", what, str(error).partition("\n")[0])
+        log.warning("%s cannot be used. No mail is lost meanwhile. %s", what, faults.for_operator(error))

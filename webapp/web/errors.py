@@ -11,9 +11,11 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from webapp.accounts.throttle import TooMany
-from webapp.db import db
+from webapp.db import db, faults
 from webapp.errors import Forbidden, UserError
+from webapp.web import once
 from webapp.web.display import sentence
+from webapp.web.forms import PASSWORD_NAMES
 from webapp.web.oversize import MOST_BYTES
 
 log = logging.getLogger(__name__)
@@ -26,7 +28,7 @@ _WORDS = {
     413: ("Too large", "The request is too large."),
     429: ("Too many attempts", "Wait a little, then try again."),
     500: ("Something went wrong", "The fault is in the server's log. Check whether your change was saved."),
-    503: ("The database is away", "Postbook cannot reach its database. Try again in a moment."),
+    503: ("Not possible now", "Try again in a moment."),
 }
 _ABORTING = ("flask.helpers", "werkzeug.exceptions")  # `abort` raises from these.
 _API_WORDS = {
@@ -40,8 +42,8 @@ def install(app: Flask) -> None:
     app.register_error_handler(CSRFError, _expired_form)
     app.register_error_handler(UserError, _refusal)
     app.register_error_handler(TooMany, _too_many)
-    app.register_error_handler(exc.OperationalError, _database_away)
-    app.register_error_handler(exc.TimeoutError, _database_away)
+    for kind in (exc.OperationalError, exc.TimeoutError, OSError):
+        app.register_error_handler(kind, _database_fault)
     app.log_exception = _log_fault  # type: ignore[method-assign]
 
 
@@ -86,21 +88,43 @@ def _too_many(refusal: TooMany) -> Response:
     return response
 
 
-def _database_away(error: exc.SQLAlchemyError) -> Response:
-    log.error("The database cannot be used: %s", getattr(error, "orig", error))
-    return _page(503, None)
+def _database_fault(error: Exception) -> Response:
+    if not (fault := faults.explain(error)):
+        raise error
+    log.error("%s", faults.for_operator(error))
+    message = fault.message
+    if request.method == "POST":
+        in_doubt = fault.may_have_saved or db.session.info.get("committed")
+        message += " Check whether your change was saved." if in_doubt else " Nothing was changed."
+    response = _page(503, message, title=fault.title, again=_form_to_send_again())
+    response.headers["Retry-After"] = "10"
+    return response
 
 
-def _page(status: int, message: str | None) -> Response:
+def _form_to_send_again() -> list[tuple[str, str]]:
+    """The fields for a button that repeats the request. No page may hold a password, and none can hold a file."""
+    if request.path.startswith("/api/"):
+        return []
+    try:
+        fields, has_file = list(request.form.items(multi=True)), any(request.files.values())
+    except (OSError, HTTPException):  # An upload is first stored on the disk that may be full.
+        return []
+    if has_file or "csrf_token" not in request.form or any(value for name, value in fields if name in PASSWORD_NAMES):
+        return []
+    # Its CSRF token stays as it came, so a form that another site has sent is no more valid for having been here.
+    return [(name, once.new_token() if name == once.FIELD else value) for name, value in fields]
+
+
+def _page(status: int, message: str | None, **more: Any) -> Response:
     db.session.rollback()
     title, usual = _WORDS.get(status, _WORDS[400])
     if request.path.startswith("/api/"):
         return make_response(jsonify(error=message or _API_WORDS.get(status, usual)), status)
-    values = {"status": status, "title": title, "message": message or usual, "texts": g.get("typed_texts")}
+    values = {"status": status, "title": title, "message": message or usual, "texts": g.get("typed_texts"), **more}
     try:
         # The full layout reads the database, which may be the very thing that failed.
         return make_response(render_template("error.html", plain=status >= 500, **values), status)
-    except exc.SQLAlchemyError as error:
+    except (exc.OperationalError, exc.TimeoutError) as error:
         if status >= 500:
             raise
-        return _database_away(error)
+        return _database_fault(error)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from flask import abort, flash, make_response, render_template, request
 from flask_wtf import FlaskForm
-from wtforms import Field, SelectChoice, SelectField, SelectMultipleField, StringField
+from wtforms import Field, PasswordField, SelectChoice, SelectField, SelectMultipleField, StringField
 from wtforms.widgets import CheckboxInput, TextInput
 
 from webapp import records
@@ -20,6 +20,7 @@ from webapp.web.staleness import Shown
 from webapp.words import plural
 
 HANDFUL = 5
+PASSWORD_NAMES: set[str] = set()  # Of the password fields of all forms, whose values no page may send back.
 _ASKED_AFRESH = ("mail", "promised", "csrf_token", once.FIELD)
 
 
@@ -55,6 +56,10 @@ class Form(FlaskForm):
     class Meta:
         def get_translations(self, _form: Any) -> _OwnWords:
             return _OwnWords()
+
+    def __init_subclass__(cls) -> None:
+        fields = vars(cls).items()
+        PASSWORD_NAMES.update(name for name, field in fields if getattr(field, "field_class", None) is PasswordField)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import secrets
 import time
+from contextlib import closing
 from copy import deepcopy
 from typing import Any, cast
 
@@ -13,12 +14,11 @@ from sqlalchemy import event
 from sqlalchemy.exc import SQLAlchemyError
 
 from webapp.accounts.submissions import Submission
-from webapp.db import db
+from webapp.db import db, faults, waiting
 from webapp.web.access import View, rule_of
 
 log = logging.getLogger(__name__)
 FIELD = "submission"
-_WAIT_SECONDS = 25  # Heroku's router gives up after 30.
 _json = TaggedJSONSerializer()
 
 
@@ -30,7 +30,7 @@ def without_session(view: View) -> View:
 
 def install(app: Flask) -> None:
     app.after_request(_remember)
-    app.jinja_env.globals.update(submission_token=_new_token)
+    app.jinja_env.globals.update(submission_token=new_token)
 
 
 def repeat_answer() -> Response | None:
@@ -53,7 +53,7 @@ def claim() -> Response | None:
     return None
 
 
-def _new_token() -> str:
+def new_token() -> str:
     if "csrf_token" in session:
         session.setdefault("browser", secrets.token_urlsafe(16))
     return secrets.token_urlsafe(16)
@@ -76,12 +76,13 @@ def _submission() -> Submission | None:
 
 
 def _first_answer(submission: Submission) -> Response | None:
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while (stored := submission.read()) == "":
-        if time.monotonic() > deadline:
-            abort(409)
-        db.session.rollback()
-        time.sleep(0.05)
+    if (stored := submission.read()) == "":
+        with closing(waiting.Wait(time.monotonic())) as wait:
+            while (stored := submission.read()) == "":
+                if not wait.may_go_on():
+                    abort(409)
+                db.session.rollback()
+                time.sleep(0.05)
     if stored is None:
         return None
     answer = _json.loads(stored)
@@ -109,7 +110,7 @@ def _remember(response: Response) -> Response:
             g.submission.release()
     except SQLAlchemyError as error:
         # The answer still goes out, as the change itself may well be saved.
-        log.error("A form's answer could not be stored: %s", getattr(error, "orig", error))
+        log.error("A form's answer could not be stored: %s", faults.for_operator(error))
     return response
 
 

@@ -11,8 +11,7 @@ from tests.support.web import PASSWORD, Client, is_signed_in
 from webapp.accounts import api_tokens, submissions
 from webapp.accounts.models import User
 from webapp.accounts.submissions import Submission, SubmissionRow
-from webapp.db import db
-from webapp.web import once
+from webapp.db import db, waiting
 
 NEW_USER = {"name": "Ben", "email": "ben@example.org"}
 
@@ -106,7 +105,7 @@ def test_a_script_needs_none_of_the_hidden_fields(office, sign_in):
 
 def test_a_twin_of_a_request_that_died_says_so(sign_in, monkeypatch):
     form = (client := sign_in()).visit("/users/new")
-    monkeypatch.setattr(once, "_WAIT_SECONDS", 0)
+    monkeypatch.setattr(waiting, "REQUEST_SECONDS", 0)
     monkeypatch.setattr(submissions.Submission, "store", lambda *_: None)
     client.submit(form, NEW_USER)
     assert (client.submit(form, NEW_USER).soup.h1.text, count(User)) == ("Sent already", 2)
