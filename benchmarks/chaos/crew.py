@@ -1,61 +1,87 @@
-"""The workers. Each has a mail server of its own, so that a kill's connections can be counted by the server."""
+"""The processes that send. Each has a mail server of its own, so that its connections can be counted by the server."""
 
+import signal
+import tempfile
 from contextlib import ExitStack
 from email.parser import BytesHeaderParser
 
-from benchmarks.chaos.judge import Kill
 from tests.support.processes import WorkerProcess
-from tests.support.services import wait_until
+from tests.support.services import free_port, wait_until
 from tests.support.smtp import SmtpServer
-from webapp import clock
 
-_ROUND_TRIP = 0.02  # Long enough for a kill to find mail on the wire.
+_ROUND_TRIP = 0.02  # Long enough for a fault to find mail on the wire.
+
+
+class Member:
+    """A worker on a machine of its own, or `serve`."""
+
+    def __init__(self, crew, env):
+        self._crew, self.server, self.minutes_ahead = crew, crew.enter_context(SmtpServer(rtt=_ROUND_TRIP)), 0
+        self._env, self._serves = env | {"SMTP_URL": self.server.url}, "DATABASE_URL" not in env
+        if not self._serves:
+            self.change_machine()
+        self.start()
+
+    def change_machine(self):
+        """Only the processes of one machine share a home, and with it know at once when another has ended."""
+        self._env["POSTBOOK_HOME"] = self._crew.enter_context(tempfile.TemporaryDirectory())
+
+    def start(self):
+        command = ["serve", "--port", str(free_port())] if self._serves else ["worker"]
+        program = ["benchmarks.chaos.wrong_clock", str(self.minutes_ahead)] if self.minutes_ahead else ["webapp"]
+        self._process = WorkerProcess(self._env, ["-m", *program, *command])
+        self._crew.callback(self._process.remove)
+
+    def wait_until_ready(self):
+        self._process.says("Postbook is running" if self._serves else "The worker is running.")
+
+    def kill(self):
+        """Gives how many connections it may have had."""
+        connections = self.server.open_connections - self.server.connections
+        self._process.kill()
+        return connections + self.server.connections
+
+    def freeze(self):
+        connections = self.server.open_connections - self.server.connections
+        self._process.process.send_signal(signal.SIGSTOP)
+        return connections + self.server.connections
+
+    def thaw(self):
+        self._process.process.send_signal(signal.SIGCONT)
+
+    def stop(self):
+        self.wait_until_ready()
+        self._process.terminate()
+        assert self._process.exit_code() == 0, self._process.log
+
+    def set_clock(self, minutes_ahead):
+        if minutes_ahead != self.minutes_ahead:
+            self.stop()
+            self.minutes_ahead = minutes_ahead
+            self.start()
 
 
 class Crew(ExitStack):
     def __init__(self, env, size):
         super().__init__()
-        self._env = env
-        self.servers = [self.enter_context(SmtpServer(rtt=_ROUND_TRIP)) for _ in range(size)]
-        self._workers = {server: self._start(server) for server in self.servers}
+        self.members = [Member(self, env) for _ in range(size)]
+        self.servers = [member.server for member in self.members]
 
     def wait_until_ready(self):
-        for worker in self._workers.values():
-            worker.ready()
+        for member in self.members:
+            member.wait_until_ready()
 
     def next_to_send(self, mails, is_idle):
-        """The server of the first worker to send this many more; of any, if the mail runs out first."""
-        before = {server: len(server.received) for server in self.servers}
+        """The first member to send this many more; any, if the mail runs out first."""
+        before = {member: len(member.server.received) for member in self.members}
 
         def found():
-            busiest = max(self.servers, key=lambda server: len(server.received) - before[server])
-            return (len(busiest.received) - before[busiest] >= mails or is_idle()) and busiest
+            sent = {member: len(member.server.received) - before[member] for member in self.members}
+            busiest = max(sent, key=sent.get)
+            return (sent[busiest] >= mails or is_idle()) and busiest
 
         return wait_until(found, 120, "mail to flow")
-
-    def kill(self, server):
-        connections = server.open_connections - server.connections
-        self._workers[server].kill()
-        kill = Kill(clock.now(), connections + server.connections)
-        self._workers[server] = self._start(server)
-        return kill
-
-    def cut_connections(self):
-        for server in self.servers:
-            server.hang_up()
-
-    def stop(self):
-        self.wait_until_ready()
-        for worker in self._workers.values():
-            worker.terminate()
-        for worker in self._workers.values():
-            assert worker.exit_code() == 0, worker.log
 
     def log(self):
         mails = (mail for server in self.servers for mail in server.received)
         return [(mail.recipients[0], BytesHeaderParser().parsebytes(mail.data)["Message-ID"]) for mail in mails]
-
-    def _start(self, server):
-        worker = WorkerProcess(self._env | {"SMTP_URL": server.url})
-        self.callback(worker.remove)
-        return worker

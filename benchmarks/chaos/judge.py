@@ -1,23 +1,31 @@
 """Holds History against the mail servers' own log."""
 
-from collections import Counter, defaultdict
-from datetime import datetime
+from collections import defaultdict
 from typing import NamedTuple
 
-RECOVERED = "The worker stopped"
+LONGEST_WAIT = 60
 
 
-class Kill(NamedTuple):
-    at: datetime  # When the worker was known to be dead.
-    connections: int  # As its server counted them.
+class Round(NamedTuple):
+    fault: str
+    seconds: float  # From the fault until the last due mail had gone.
+    connections: int  # Of the process that the fault stopped, as its server counted them.
+    doubts: int  # The mails that recovery made unconfirmed.
 
 
 class Verdict(NamedTuple):
     figures: dict[str, int]
     breaches: list[str]
+    rounds: list[Round]
+
+    @property
+    def late(self):
+        return [
+            f"mail waited {one.seconds:.0f} s after: {one.fault}" for one in self.rounds if one.seconds > LONGEST_WAIT
+        ]
 
 
-def judge(addresses, log, history, kills):
+def judge(addresses, log, history, rounds):
     """Each address is owed one mail. `log` has the address and Message-ID of each message that a server stored."""
     received, entries = defaultdict(list), defaultdict(list)
     for address, message_id in log:
@@ -26,24 +34,22 @@ def judge(addresses, log, history, kills):
         entries[entry["to"]].append(entry)
     breaches = [f"{address}: was owed no mail" for address in (received.keys() | entries.keys()) - set(addresses)]
     breaches += [f"{to}: {breach}" for to in addresses if (breach := _breach(entries[to], received[to]))]
-    doubts = _doubts_by_kill(history, kills)
-    for kill, count in doubts.items():
-        if count > 2 * (kill.connections if kill else 0):
-            breaches.append(f"{count} were left unconfirmed by {kill or 'no kill'}")
+    breaches += [
+        f"{one.doubts} were left unconfirmed by: {one.fault}" for one in rounds if one.doubts > 2 * one.connections
+    ]
     figures = {
         "notifications": len(history),
         "marked sent": sum(entry["status"] == "sent" for entry in history),
         "never received": sum(not received[address] for address in addresses),
         "received twice": sum(len(ids) > 1 for ids in received.values()),
         "unconfirmed attempts": sum(len(_unconfirmed(entry)) for entry in history),
-        "of them left by kills": doubts.total(),
-        "most left by one kill": max(doubts.values(), default=0),
+        "most left by one stopped worker": max(one.doubts for one in rounds),
+        "retries cancelled by a late acceptance": sum("came back" in str(entry["notes"]) for entry in history),
         "unconfirmed twice, waiting for a person": sum(len(_unconfirmed(entry)) == 2 for entry in history),
         "interrupted and queued again": sum("no attempt used" in str(entry["notes"]) for entry in history),
-        "kills": len(kills),
-        "kills that left mail in doubt": len(doubts),
+        "longest wait after a fault, in seconds": round(max(one.seconds for one in rounds)),
     }
-    return Verdict(figures, breaches)
+    return Verdict(figures, breaches, rounds)
 
 
 def _breach(entries, message_ids):
@@ -64,10 +70,3 @@ def _breach(entries, message_ids):
 
 def _unconfirmed(entry):
     return [attempt for attempt in entry["attempts"] if attempt["outcome"] == "unconfirmed"]
-
-
-def _doubts_by_kill(history, kills):
-    """A recovered attempt bears the time of its hand-over, so it belongs to the first kill after that."""
-    recovered = (attempt for entry in history for attempt in _unconfirmed(entry) if RECOVERED in attempt["detail"])
-    moments = (datetime.fromisoformat(attempt["at"]) for attempt in recovered)
-    return Counter(next((kill for kill in kills if kill.at >= moment), None) for moment in moments)

@@ -1,16 +1,18 @@
-"""One round for each kill: queue mail, wait until it flows, kill the busiest worker, and break something else."""
+"""Round after round: queue mail, wait until it flows, break something, and time how long the mail then waits."""
 
 import random
 import tempfile
-from collections import Counter
+import time
 from contextlib import ExitStack
 from datetime import timedelta
 from typing import NamedTuple
 
-import time_machine
+from sqlalchemy import func, select
 
+from benchmarks.chaos import faults
 from benchmarks.chaos.crew import Crew
-from benchmarks.chaos.judge import judge
+from benchmarks.chaos.judge import Round, judge
+from tests.support.link import Link
 from tests.support.records import event, notices_to, person, registration
 from tests.support.services import Postgres, RedisServer, wait_until
 from webapp import clock, core, records
@@ -18,86 +20,88 @@ from webapp.accounts.permissions import COMMAND_LINE
 from webapp.config import Config
 from webapp.db import db, schema
 from webapp.history import export
-from webapp.jobs import schedule, tick
-from webapp.outbox import due
+from webapp.outbox.models import Attempt, Notification, Status
+from webapp.transports.base import Cause
 
-_SHORTEST_WAITS = {"type": "settings", "recovery_minutes": 1, "event_retry_minutes": [1]}
+# The only setting that is not the default, so that the run can wait for its last retries.
+_SHORT_RETRIES = {"type": "settings", "event_retry_minutes": [1]}
+_AWAITS_RETRY = (Notification.status == Status.FAILED) & Notification.cause.in_([Cause.NO_REPLY, Cause.CONNECTION_LOST])
 
 
 class Plan(NamedTuple):
     mails: int = 20_000
-    kills: int = 50
+    kills: int = 50  # There are as many other faults.
     workers: int = 3
     seed: int = 1
 
 
-def run(plan):
+def run(plan, serve=False, only=()):
+    """With `serve`, on that one process and SQLite. `only` gives the faults by name, in their order."""
     with ExitStack() as stack:
-        postgres = Postgres(durable=True)
-        stack.callback(postgres.remove)
-        redis = RedisServer()
-        stack.callback(redis.stop)
         env = {
             "POSTBOOK_HOME": stack.enter_context(tempfile.TemporaryDirectory()),
-            "DATABASE_URL": postgres.new_database(),
-            "REDIS_URL": redis.url,
             "SECRET_KEY": "a secret for the chaos run",
             "MAIL_FROM": "postbook@example.org",
             "BASE_URL": "https://postbook.example.org",
-            "SMTP_CONNECTIONS": "64",  # Enough that the leases of the dead do not keep the living waiting.
+            "SMTP_CONNECTIONS": str(8 * plan.workers),
         }
-        app = core.create_core(Config.from_env(env))
-        stack.enter_context(app.app_context())
+        if not serve:
+            stack.callback((postgres := Postgres(durable=True)).remove)
+            stack.callback((redis := RedisServer()).stop)
+            env |= {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis.url}
+        stack.enter_context(core.create_core(Config.from_env(env)).app_context())
         stack.callback(db.engine.dispose)
         stack.callback(db.session.remove)
         schema.upgrade()
-        _apply([_SHORTEST_WAITS])
-        schedule.set_interval(1, COMMAND_LINE.name)
-        crew = stack.enter_context(Crew(env, plan.workers))
-        names = [f"guest{number}" for number in range(plan.mails)]
-        kills, done = _storm(plan, names, crew, _faults(postgres, redis, crew))
-        app.config["POSTBOOK"] = Config.from_env(env | {"SMTP_URL": crew.servers[0].url})
-        _pass_the_last_waits()
-        history = list(export.all_as_data())
-        verdict = judge([f"{name}@example.org" for name in names], crew.log(), history, kills)
-        verdict.figures.update(sorted(done.items()))
-        return verdict
+        _apply([_SHORT_RETRIES])
+        if serve:
+            known = faults.of_serve(crew := stack.enter_context(Crew(env, 1)))
+        else:
+            link = stack.enter_context(Link.to(env["DATABASE_URL"]))
+            crew = stack.enter_context(Crew(env | {"DATABASE_URL": link.url}, plan.workers))
+            known = faults.of_workers(crew, postgres, link, redis)
+        names, chance = [f"guest{number}" for number in range(plan.mails)], random.Random(plan.seed)
+        order = only or _shuffled(known, plan.kills, chance)
+        rounds = [
+            _round(crew, name, known[name], names[number :: len(order)], chance) for number, name in enumerate(order)
+        ]
+        _finish(crew)
+        return judge([f"{name}@example.org" for name in names], crew.log(), list(export.all_as_data()), rounds)
 
 
-def _faults(postgres, redis, crew):
-    return {
-        "times Redis was emptied": [redis.client.flushall],
-        "restarts of Redis": [redis.stop, redis.start],
-        "restarts of PostgreSQL": [lambda: postgres.stop("fast"), postgres.start],
-        "crashes of PostgreSQL": [lambda: postgres.stop("immediate"), postgres.start],
-        "times all SMTP connections were cut": [crew.cut_connections],
-    }
+def _shuffled(known, kills, chance):
+    others, order = sorted(set(known) - {faults.KILL}), []
+    while len(order) < 2 * kills:
+        order += [name for other in chance.sample(others, len(others)) for name in (faults.KILL, other)]
+    return order[: 2 * kills]
 
 
-def _storm(plan, names, crew, faults):
-    chance, kills, done, coming = random.Random(plan.seed), [], Counter(), []
-    for number in range(plan.kills):
-        crew.wait_until_ready()
-        _queue(names[number :: plan.kills], number)
-        kills.append(crew.kill(crew.next_to_send(chance.randint(1, 20), _nothing_due)))
-        coming = coming or chance.sample(sorted(faults), len(faults))
-        crew.next_to_send(chance.randint(1, 20), _nothing_due)
-        done[fault := coming.pop()] += 1
-        for step in faults[fault]:
-            step()
-        wait_until(_nothing_due, 300, "the workers to send what is due")
-    wait_until(lambda: _nothing_due(timedelta(seconds=30)), 300, "the last reminders")
-    crew.stop()
-    return kills, done
+def _round(crew, name, fault, names, chance):
+    crew.wait_until_ready()
+    doubts = _left_in_doubt()
+    _queue(names)
+    with fault(crew.next_to_send(chance.randint(1, 20), _all_has_gone)) as connections:
+        began = time.monotonic()
+        wait_until(lambda: time.sleep(0.1) or _all_has_gone(), 300, f"the mail to go after: {name}")
+        return Round(name, time.monotonic() - began, connections, _left_in_doubt() - doubts)
 
 
-def _queue(names, number):
+def _queue(names):
     """A quarter are reminders that fall due in a moment, and the rest are notices."""
-    reminded, ref = names[: len(names) // 4], f"event{number}"
+    reminded, ref = names[: len(names) // 4], f"event-of-{names[0]}"
     _apply([person(name) for name in reminded])
-    start = (clock.now() + timedelta(hours=2, seconds=3)).isoformat(timespec="seconds")
+    start = (clock.now() + timedelta(hours=2, seconds=2)).isoformat(timespec="seconds")
     _apply([event(ref, start=start, reminders=["2h"]), *(registration(name, ref) for name in reminded)], notify=False)
     _apply(notices_to(*names[len(reminded) :]))
+
+
+def _finish(crew):
+    """A retry is timed by the clock of whoever planned it, so one worker's clock must be as far ahead as any was."""
+    if _count(Notification.next_attempt_at > clock.now() + timedelta(minutes=1)):
+        crew.members[-1].set_clock(faults.FURTHEST_AHEAD)
+    wait_until(lambda: time.sleep(0.2) or not _count(Notification.finished_at.is_(None)), 300, "the last retries")
+    for member in crew.members:
+        member.stop()
 
 
 def _apply(data, notify=True):
@@ -105,17 +109,16 @@ def _apply(data, notify=True):
     db.session.remove()
 
 
-def _nothing_due(within=timedelta()):
-    waiting = due.count_due(clock.now() + within)
+def _all_has_gone():
+    """But for mail whose connection broke, which keeps its retry wait."""
+    return not _count(Notification.finished_at.is_(None), ~_AWAITS_RETRY)
+
+
+def _left_in_doubt():
+    return _count(Attempt.detail.startswith("The worker stopped"))
+
+
+def _count(*conditions):
+    found = db.session.scalar(select(func.count()).where(*conditions))
     db.session.remove()
-    return not waiting
-
-
-def _pass_the_last_waits():
-    """What the last kills left waits for recovery and then for its retry. A moved clock passes those minutes."""
-    with time_machine.travel(clock.now().timestamp()) as traveller:
-        for _ in range(20):
-            traveller.shift(timedelta(minutes=2))
-            tick.tick()
-            if not due.count_pending():
-                return
+    return found

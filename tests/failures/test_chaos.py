@@ -1,23 +1,28 @@
-from datetime import UTC, datetime
-
 import pytest
 
-from benchmarks.chaos.judge import Kill, judge
+from benchmarks.chaos.judge import Round, judge
 from benchmarks.chaos.storm import Plan, run
 
-AT = datetime(2027, 4, 1, tzinfo=UTC)
-RECOVERED = {"at": AT.isoformat(), "outcome": "unconfirmed", "detail": "The worker stopped while this was on the wire."}
+QUICK = Round("kill", 2, connections=1, doubts=0)
 
 
 def entry(to="a", status="sent", attempts=()):
     return {"to": to, "status": status, "reason": None, "message_id": "<1>", "attempts": list(attempts), "notes": []}
 
 
-def test_the_short_chaos_run_keeps_every_guarantee():
-    verdict = run(Plan(mails=1500, kills=5, workers=2))
-    assert verdict.breaches == []
-    assert verdict.figures["notifications"] == 1500
-    assert verdict.figures["kills that left mail in doubt"] > 0
+@pytest.mark.timeout(900)
+def test_a_short_chaos_run_keeps_every_guarantee():
+    faults = ["kill", "PostgreSQL crashed", "SMTP connections cut", "clock wrong", "worker frozen", "Redis restarted"]
+    verdict = run(Plan(mails=1600), only=[*faults, "database connections silent", "account blocked"])
+    assert (verdict.breaches, verdict.figures["notifications"]) == ([], 1600)
+    assert verdict.figures["most left by one stopped worker"] > 0
+
+
+@pytest.mark.timeout(900)
+def test_a_short_chaos_run_of_serve_keeps_every_guarantee():
+    verdict = run(Plan(mails=600), serve=True, only=["kill", "kill", "clock wrong"])
+    assert (verdict.breaches, verdict.figures["notifications"]) == ([], 600)
+    assert verdict.figures["most left by one stopped worker"] > 0
 
 
 @pytest.mark.parametrize(
@@ -27,10 +32,15 @@ def test_the_short_chaos_run_keeps_every_guarantee():
         ([], [entry(status="processing")], "was lost"),
         ([], [entry()], "no server accepted it"),
         ([("a", "<1>")] * 2, [entry()], "arrived 2 times"),
-        ([("a", "<1>"), ("a", "<2>")], [entry(attempts=[RECOVERED])], "Message-ID"),
-        ([("a", "<1>")], [entry(attempts=[RECOVERED] * 3)], "3 were left unconfirmed"),
+        ([("a", "<1>"), ("a", "<2>")], [entry(attempts=[{"outcome": "unconfirmed"}])], "Message-ID"),
     ],
 )
 def test_the_judge_sees_each_kind_of_breach(log, history, breach):
-    [found] = judge(["a"], log, history, [Kill(AT, 1)]).breaches
+    [found] = judge(["a"], log, history, [QUICK]).breaches
     assert breach in found
+
+
+def test_the_judge_sees_a_long_wait_and_too_much_doubt():
+    verdict = judge(["a"], [("a", "<1>")], [entry()], [QUICK, Round("worker frozen", 61, connections=1, doubts=3)])
+    assert verdict.late == ["mail waited 61 s after: worker frozen"]
+    assert verdict.breaches == ["3 were left unconfirmed by: worker frozen"]

@@ -20,12 +20,13 @@ on_postgresql = pytest.mark.parametrize("database", ["postgresql"], indirect=Tru
 
 
 class WorkerProcess:
-    def __init__(self, env):
+    def __init__(self, env, arguments=(WORKER,)):
         """Its settings are `env` alone, so it cannot reach a server that the developer's shell names."""
         inherited = {name: value for name, value in os.environ.items() if name in ("PATH", "HOME", "PYTHONPATH")}
         handle, name = tempfile.mkstemp(prefix="postbook-worker-")
         self._log = Path(name)
-        self.process = subprocess.Popen([sys.executable, WORKER], env=inherited | env, stdout=handle, stderr=handle)
+        output = {"stdout": handle, "stderr": handle, "cwd": WORKER.parent}
+        self.process = subprocess.Popen([sys.executable, *arguments], env=inherited | env, **output)
         os.close(handle)
 
     @property

@@ -154,7 +154,7 @@ def for_probe(
     rest = others.where(_N.id.not_in([row.id for row in rows])).order_by(_N.priority, func.random())
     rows += _lock(rest.limit(_UNTRIED_IN_A_PROBE - 1)) if rows else []
     refused = _due(selection, which, routing, tuple(Priority)) if rows else query
-    first = _lock(refused.where(~NOT_GIVEN_BACK).order_by(_N.next_attempt_at, _N.id).limit(1))
+    first = _lock(refused.where(~NOT_GIVEN_BACK).order_by(func.random()).limit(1))
     both = _within(limits, [*first, *rows])
     return _within(limits, rows) if rows and len(both) == 1 else both
 

@@ -225,10 +225,7 @@ class Dispatcher:
             await asyncio.sleep(heartbeats.BEAT_SECONDS)
 
     def _report(self) -> None:
-        # With no transaction, a process that freezes here holds no lock on the row by which it is judged.
-        db.session.connection(execution_options={"isolation_level": "AUTOCOMMIT"})
-        self._reporter.report()
-        everyone = heartbeats.everyone()
+        everyone = self._reporter.report()
         alive = [process for process in everyone if process.liveness == Liveness.ALIVE]
         self._workers = max(1, sum(process.is_worker for process in alive))
         if len(alive) < len(everyone):

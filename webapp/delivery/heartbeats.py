@@ -15,13 +15,14 @@ from enum import StrEnum
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from sqlalchemy import ColumnElement, delete, func, literal, select, true, type_coerce, update
+from sqlalchemy import ColumnElement, Connection, delete, func, literal, select, true, type_coerce, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp import clock, config
 from webapp.db import Base, db
 from webapp.db.base import UtcTime
 from webapp.db.bulk import upsert
+from webapp.db.engine import reserved_connection
 
 if sys.platform != "win32":
     import fcntl
@@ -78,10 +79,13 @@ class Reporter:
         self.name, self._is_worker = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}", is_worker
         self._lock = _hold_lock(self.name)
 
-    def report(self) -> None:
+    def report(self) -> list[Process]:
+        """Gives everyone's state. With no transaction, a process that freezes here holds no lock on its own row."""
         values = {"is_worker": self._is_worker, "at": clock.now(), "seen_at": shared_time(), "missed_at": None}
         beat = upsert(Heartbeat).values(worker=self.name, **values)
-        db.session.execute(beat.on_conflict_do_update(index_elements=["worker"], set_=values))
+        with reserved_connection() as connection:
+            connection.execute(beat.on_conflict_do_update(index_elements=["worker"], set_=values))
+            return everyone(connection)
 
     def sign_off(self) -> None:
         """Whatever it still holds is recovered at once."""
@@ -94,10 +98,10 @@ class Reporter:
             self._lock.close()
 
 
-def everyone() -> list[Process]:
+def everyone(connection: Connection | None = None) -> list[Process]:
     found, own_now = [], clock.now()
     columns = (_H.worker, _H.is_worker, _H.at, _H.missed_at, _SEEN_AT.label("seen_at"), shared_time().label("now"))
-    for row in db.session.execute(select(*columns)):
+    for row in (connection or db.session.connection()).execute(select(*columns)):
         if (row.missed_at and row.now - row.missed_at >= TIME_TO_REPORT) or _has_ended(row.worker):
             liveness = Liveness.DEAD
         elif row.missed_at:

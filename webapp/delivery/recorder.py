@@ -20,6 +20,7 @@ from sqlalchemy import Connection, Text, bindparam, delete, select, tuple_, upda
 from webapp import clock
 from webapp.db import db
 from webapp.db.bulk import among_parameter, as_parameter, insert_many, update_matching
+from webapp.db.engine import reserved_connection
 from webapp.delivery import refusals
 from webapp.delivery.database import DatabaseThread
 from webapp.delivery.messages import OutgoingMessage
@@ -178,7 +179,7 @@ class Recorder:
 
     def _commit_marks(self, rows: list[dict[str, Any]], *, keep_connection: bool) -> set[int]:
         # Kept while mail flows: taking one from the pool each time would add a round trip to test it.
-        connection = self._connection or db.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+        connection = self._connection or reserved_connection()
         self._connection = None
         try:
             written = update_matching(connection, Notification, rows, on=("id", "claim")) if rows else set()

@@ -100,7 +100,7 @@ def judge(suspect: Mapping[OutgoingMessage, str], now: datetime) -> None:
             detail = replies.for_anyone(result.detail, result.cause, mail.id, mail.permission)
             fault = Result(Disposition.ACCOUNT, detail, Cause.BLOCKED)
             pauses.pause(account, fault, now, probed=any(message.is_probe for message in messages))
-            _give_back([attempt for attempt in run if not attempt.given_back], result, now)
+            _give_back([attempt for attempt in run if not attempt.given_back], result)
             for message in messages:
                 message.pause = fault
 
@@ -135,12 +135,12 @@ def _began(attempt: AnyRow) -> datetime:
     return began
 
 
-def _give_back(attempts: Sequence[AnyRow], like: Result, now: datetime) -> None:
+def _give_back(attempts: Sequence[AnyRow], like: Result) -> None:
     """Mail that a person has dealt with since, by a retry, a resend or a dismissal, is left as it is."""
     as_refused = (_N.status == Status.FAILED, _N.cause == like.cause, _N.dismissed_at.is_(None), ~verdicts.REPLACED)
     free = select(_N.id).where(among(_N.id, {one.notification_id for one in attempts}), *as_refused)
     ids = set(db.session.scalars(free.with_for_update(skip_locked=True)))
-    db.session.execute(update(_N.id.table).where(among(_N.id, ids)).values(states.given_back(now)))
+    db.session.execute(update(_N.id.table).where(among(_N.id, ids)).values(states.given_back()))
     given = [one.id for one in attempts if one.notification_id in ids]
     db.session.execute(update(_A.id.table).where(among(_A.id, given)).values(given_back=True))
     suppressions.lift_caused_by(ids)

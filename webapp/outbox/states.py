@@ -89,9 +89,9 @@ def accepted_after_all(now: datetime) -> Columns:
     return {**_finished(Status.SENT, now), **known}
 
 
-def given_back(now: datetime) -> Columns:
-    """Its refusal has turned out to be the account's fault, so it waits for the end of the pause."""
-    pending = {"finished_at": None, "next_attempt_at": now, "cause": Cause.BLOCKED}
+def given_back() -> Columns:
+    """Its refusal has turned out to be the account's fault, so it takes its old place in the queue."""
+    pending = {"finished_at": None, "next_attempt_at": Notification.due_at, "cause": Cause.BLOCKED}
     return {**pending, "attempts_used": Notification.attempts_used - 1}
 
 
