@@ -2,10 +2,12 @@ import pytest
 from sqlalchemy import update
 
 from tests.support.outbox import SEVEN_DAYS_BEFORE, at_once, copies, holds, outcomes, statuses
+from tests.support.processes import on_postgresql
 from tests.support.records import crowd, event, notices_to, person, registration
 from tests.support.services import wait_until
-from webapp import clock
+from webapp import clock, config
 from webapp.db import db
+from webapp.delivery import leases
 from webapp.jobs import tick
 from webapp.outbox import states
 from webapp.outbox.models import Notification
@@ -67,3 +69,11 @@ def test_immediate_mail_goes_ahead_of_what_a_worker_has_claimed_already(office):
         wait_until(lambda: office.only(to="zoe@example.org")["status"] == "processing")
         office.smtp.release()
         assert office.smtp.wait_for(3)[2].recipients == ["zoe@example.org"]
+
+
+@on_postgresql
+def test_a_worker_whose_clock_is_ahead_still_counts_the_others_connections(office):
+    account = config.current().mail_accounts["default"]
+    assert len(leases.acquire(account, 3, "on time")) == 3
+    office.wait(minutes=2)
+    assert leases.acquire(account, 3, "ahead") == []

@@ -57,6 +57,16 @@ def test_a_run_pauses_the_account_and_its_mail_goes_when_the_block_ends(office, 
     assert (copies(office.smtp), holds()) == (dict.fromkeys(crowd(60), 1), {})
 
 
+def test_refusals_that_were_given_back_do_not_use_up_the_day(office):
+    office.settings(limit_per_day=10)
+    office.smtp.script("rcpt", DENIED)
+    office.apply(*notices_to(*crowd(10)))
+    office.drain()
+    office.smtp.script_clear()
+    office.drain()
+    assert copies(office.smtp) == dict.fromkeys(crowd(10), 1)
+
+
 def test_a_run_is_seen_across_separate_runs_of_the_task(office):
     office.smtp.script("rcpt", DENIED)
     for name in crowd(4):
@@ -100,7 +110,7 @@ def test_a_list_with_many_dead_addresses_goes(office, names):
 
 def test_with_only_dead_addresses_the_next_mail_goes_without_the_long_wait_and_settles_them(office):
     office.apply(*notices_to(*named("reject", 12)))
-    for _ in range(6):
+    for _ in range(34):
         office.drain()
     assert "send a test mail" in holds()["paused"]
     with office.worker():

@@ -46,6 +46,8 @@ def measure(account: str, period: str, most: int, span: timedelta, now: datetime
     # One statement, so that no mail is missed on its way from held to attempted.
     both = made.add_columns(held.where(_N.claimed_at > start - _HELD_FOR).scalar_subquery())
     query = both.where(Attempt.at > start, Attempt.account == account)
+    if period == "day":  # Probing an account that is blocked must not use up the day on which the block ends.
+        query = query.where(~Attempt.given_back)
     attempts, oldest, stay, oldest_staying, holding = db.session.execute(query).one()
     frees_at = min((oldest or now) + span, (oldest_staying or now) + span - soon)
     return Limit(period, most, most - attempts - holding, most - stay - holding, frees_at)

@@ -14,6 +14,8 @@ from webapp.transports.base import Cause, Result
 
 EVERYTHING = "*"  # In place of an account's name. Only a person ends this pause.
 _PROBE_SECONDS = (15, 30, 60, 120, 300)
+# A run of refusals may yet prove to be no fault of the account, so for a quarter of an hour it is probed more often.
+_PROBE_SECONDS_AFTER_A_RUN = (15, 15, *[30] * 30, 300)
 _NOT_PAUSED = {"paused_at": None, "probe_at": None, "cause": None, "detail": None, "probes": 0}
 
 
@@ -52,7 +54,7 @@ def pause(account: str, fault: Result, now: datetime, *, probed: bool = False) -
     _write(account, cause=fault.cause or Cause.UNREACHABLE, detail=fault.detail)
     if not (paused := current().get(account)) or probed:
         since, probes = (paused.paused_at, paused.probes) if paused else (now, 0)
-        _write(account, paused_at=since, probe_at=now + _wait_after(probes))
+        _write(account, paused_at=since, probe_at=now + _wait_after(probes, fault.cause))
     due.note(now)  # For its fallback, and to schedule the probe.
 
 
@@ -88,18 +90,19 @@ def probe_soon(now: datetime) -> None:
 def take_probe(paused: AnyRow, now: datetime) -> bool:
     """Become the one worker that probes this time."""
     turn = update(_A).where(_A.account == paused.account, _A.probe_at == paused.probe_at).returning(_A.account)
-    taken = turn.values(probe_at=now + _wait_after(paused.probes + 1), probes=_A.probes + 1)
+    taken = turn.values(probe_at=now + _wait_after(paused.probes + 1, paused.cause), probes=_A.probes + 1)
     return db.session.execute(taken).first() is not None
 
 
 def earliest_probe(paused: AnyRow) -> tuple[datetime, datetime]:
     """When it was last probed or else paused, and the soonest that it may be probed again."""
-    last = paused.probe_at - _wait_after(paused.probes)
-    return last, last + _wait_after(0) if paused.probes else last
+    last = paused.probe_at - _wait_after(paused.probes, paused.cause)
+    return last, last + _wait_after(0, paused.cause) if paused.probes else last
 
 
-def _wait_after(probes: int) -> timedelta:
-    return timedelta(seconds=_PROBE_SECONDS[min(probes, len(_PROBE_SECONDS) - 1)])
+def _wait_after(probes: int, cause: str | None) -> timedelta:
+    waits = _PROBE_SECONDS_AFTER_A_RUN if cause == Cause.BLOCKED else _PROBE_SECONDS
+    return timedelta(seconds=waits[min(probes, len(waits) - 1)])
 
 
 def _write(account: str, /, **values: object) -> None:

@@ -44,7 +44,7 @@ class Cause(StrEnum):
 
 class Result(NamedTuple):
     disposition: Disposition
-    detail: str  # The provider's whole reply, with its id for the mail, or else the error. Never holds a secret.
+    detail: str  # The provider's whole reply, code first, with its id for the mail; or else the error. Never a secret.
     cause: Cause | None = None
     seconds: float = 0.0
 
