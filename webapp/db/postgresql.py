@@ -191,7 +191,8 @@ class _Cursor(psycopg.Cursor[Any]):
     connection: Connection
 
     def execute(self, query: Any, *arguments: Any, **options: Any) -> Self:
-        return self._run(partial(super().execute, query, *arguments, **options), reads=_only_reads(query))
+        reads = isinstance(query, str) and bool(_READ.match(query)) and _only_reads(query)
+        return self._run(partial(super().execute, query, *arguments, **options), reads=reads)
 
     def executemany(self, *arguments: Any, **options: Any) -> None:
         self._run(partial(super().executemany, *arguments, **options), reads=False)
@@ -270,6 +271,6 @@ class _Watch:
         raise psycopg.errors.ConnectionFailure("the connection went silent")
 
 
-@lru_cache(maxsize=512)
-def _only_reads(query: object) -> bool:
-    return isinstance(query, str) and bool(_READ.match(query)) and not _MORE_THAN_READ.search(query)
+@lru_cache(maxsize=256)
+def _only_reads(query: str) -> bool:
+    return not _MORE_THAN_READ.search(query)

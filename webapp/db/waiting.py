@@ -14,7 +14,7 @@ from sqlalchemy.exc import OperationalError
 from webapp.db.base import db
 
 log = logging.getLogger(__name__)
-REQUEST_SECONDS = 22.0  # Longer than a frozen process keeps its locks, and shorter than the 30 of Heroku's router.
+REQUEST_SECONDS = 24.0  # Longer than a frozen process keeps its locks, and shorter than the 30 of Heroku's router.
 BRIEF_SECONDS = 1.5  # A wait as short as this is normal on a busy site.
 _TOLD_AFTER_SECONDS = 5
 # A web process has four threads. One of them never waits for long, so that pages which need no lock are still served.

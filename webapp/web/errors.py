@@ -94,7 +94,7 @@ def _database_fault(error: Exception) -> Response:
     log.error("%s", faults.for_operator(error))
     message = fault.message
     if request.method == "POST":
-        in_doubt = fault.may_have_saved or db.session.info.get("committed")
+        in_doubt = fault.may_have_saved or once.has_committed()
         message += " Check whether your change was saved." if in_doubt else " Nothing was changed."
     response = _page(503, message, title=fault.title, again=_form_to_send_again())
     response.headers["Retry-After"] = "10"

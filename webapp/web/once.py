@@ -53,6 +53,12 @@ def claim() -> Response | None:
     return None
 
 
+def has_committed() -> bool:
+    """Whether the view has. Claiming a form commits too, but changes nothing of the user's."""
+    is_claiming = g.get("submission") and "session_before" not in g
+    return not is_claiming and bool(db.session.info.get("committed"))
+
+
 def new_token() -> str:
     if "csrf_token" in session:
         session.setdefault("browser", secrets.token_urlsafe(16))
