@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from flask import Flask
 from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
 
-from webapp.db import db
+from webapp.db import db, faults
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class DatabaseThread:
                 return await self.run(call)
             except (OperationalError, InterfaceError, TimeoutError) as error:
                 if not warned:
-                    log.warning("The database is away, so results wait for it: %s", str(error).partition("\n")[0])
+                    log.warning("Results wait for the database. %s", faults.for_operator(error))
                 warned = True
                 await asyncio.sleep(0.5)
             except Exception:
