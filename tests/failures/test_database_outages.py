@@ -12,7 +12,7 @@ from webapp.db import db
 from webapp.delivery import pool, recorder
 
 pytestmark = on_postgresql
-RESULTS_WAIT = "results wait for it"
+RESULTS_WAIT = "Results wait for the database"
 
 
 def each_went_once(office, size):
