@@ -38,6 +38,7 @@ class Config:
     port: int = 8000
     metrics_token: str | None = field(default=None, repr=False)
     trusted_proxies: int = 0
+    database_limit_mb: int = 0  # The size that the host allows. 0: none is stated.
 
     @classmethod
     def from_env(cls, env: Mapping[str, str] = os.environ) -> "Config":
@@ -52,6 +53,7 @@ class Config:
             # On Heroku, which sets DYNO, every request comes through its one router.
             trusted_proxies=_number(env, "TRUSTED_PROXIES", default=int("DYNO" in env), least=0, most=10),
             metrics_token=env.get("METRICS_TOKEN", "").strip() or None,
+            database_limit_mb=_number(env, "DATABASE_LIMIT_MB", default=0, least=0, most=100_000_000),
             home=home,
             database_url=_database_url(env.get("DATABASE_URL"), home),
             secret_key=env.get("SECRET_KEY") or _generated_secret(home),

@@ -138,9 +138,11 @@ class Noted(Shape):
 
 class TaskState(Shape):
     code: str
-    """`active`, `off`, `never_run`, `overdue`, `no_worker`, `no_redis` or `failing`."""
+    """`active`, `off`, `never_run`, `overdue`, `no_worker`, `no_redis`, `failing` or `warning`."""
     label: str
     detail: str
+    error: str
+    """What a run, a background job or Redis raised. Empty for other states."""
 
 
 class Run(Shape):

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from time import monotonic
 
+from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 
 from webapp.db.base import db
@@ -73,9 +74,9 @@ class Wait:
 
 
 @contextmanager
-def not_waiting() -> Iterator[None]:
+def not_waiting(connection: Connection | None = None) -> Iterator[None]:
     """For SQLite, where any write waits for every other. PostgreSQL's wait only for the same row."""
-    connection = db.session.connection()
+    connection = connection or db.session.connection()
     if connection.dialect.name != "sqlite":
         yield
         return

@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, ScalarSelect, delete, func, select, update
 from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
 from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp import clock
-from webapp.db import Base, db
+from webapp.db import AnyRow, Base, db
 from webapp.jobs import queues
 from webapp.outbox import due
 
@@ -91,6 +91,27 @@ def do_all(holder: str | None = None, *, long: bool = False) -> None:
 
 def holders() -> set[str | None]:
     return set(db.session.scalars(select(_J.held_by).where(_J.held_by.is_not(None))))
+
+
+class InProgress(NamedTuple):
+    held_by: str
+    taken_at: datetime  # By its holder's clock.
+    is_long: bool
+
+
+def in_progress() -> list[InProgress]:
+    rows = db.session.execute(select(_J.held_by, _J.due_at, _J.name).where(_J.held_by.is_not(None)))
+    return [InProgress(row.held_by, row.due_at - _TAKEN_FOR, row.name in _LONG) for row in rows]
+
+
+def first_waiting(due_by: datetime, *, long: bool) -> AnyRow | None:
+    query = select(_J.id, _J.due_at).where(_is_long(long), _J.due_at <= due_by)
+    return db.session.execute(query.order_by(_J.id).limit(1)).first()
+
+
+def first_failed() -> AnyRow | None:
+    query = select(_J.name, _J.first_due_at, _J.error).where(_J.error.is_not(None), _J.first_due_at.is_not(None))
+    return db.session.execute(query.order_by(_J.first_due_at).limit(1)).first()
 
 
 def release(dead: Collection[str]) -> None:

@@ -6,16 +6,17 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from redis import RedisError
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import clock, config, settings
-from webapp.db import db, schema
+from webapp.db import db, schema, waiting
 from webapp.delivery import heartbeats
 from webapp.delivery.routing import MAILER_OFF, Routing
 from webapp.errors import UserError
-from webapp.jobs import queues, status
+from webapp.jobs import run_log, schedule, status, troubles
+from webapp.jobs.models import the_task
 from webapp.jobs.runs import Part
-from webapp.operations import monitor
+from webapp.jobs.troubles import Trouble
 from webapp.transports.accounts import DEFAULT, Account, variable_of
 from webapp.transports.base import Cause, ConnectFailed
 from webapp.words import plural
@@ -40,36 +41,73 @@ _SMTP_MENDS = {
     Cause.UNREACHABLE: "Check the host and port in {}, and that a firewall lets this machine reach them.",
 }
 
+# The check under which a trouble is shown, by how its code begins. The others are shown under "Sending".
+_CHECKS = {
+    "Database": ("database_", "disk_"),
+    "Redis": ("no_redis",),
+    "Worker": ("no_worker", "clocks_"),
+    "Schedule": ("run_", "never_run"),
+    "Jobs": ("job_",),
+}
+
 
 def examine(secret_differs: Callable[[], bool]) -> Iterator[tuple[str, Finding]]:
-    """What needs the database is left out while that cannot be used."""
-    yield "Database", (finding := _database())
-    if finding.level == Level.OK:
-        yield "Migrations", (finding := _migrations())
-    yield "Redis", _redis()
+    """What needs the database is left out while that cannot be read."""
+    migrations, found = _read_database()
+    is_ready = migrations is not None and migrations.level == Level.OK
+
+    def check(name: str, otherwise: Callable[[], Finding]) -> list[tuple[str, Finding]]:
+        its_own = [_as_finding(trouble) for trouble in found if _check_of(trouble) == name]
+        return [(name, finding) for finding in its_own or [otherwise()]]
+
+    yield from check("Database", _database)
+    if migrations:
+        yield "Migrations", migrations
+    yield from check("Redis", _redis)
     accounts = config.current().mail_accounts
     if DEFAULT not in accounts:
         yield "Mail server", _NO_SERVER
     for name, account in accounts.items():
         yield "Mail server" if name == DEFAULT else f"Account {name}", asyncio.run(_account(account))
-    if finding.level == Level.OK:
+    if is_ready:
         yield "Secret", _secret(secret_differs())
-        yield "Worker", _worker()
-        yield "Schedule", _schedule()
+        yield from check("Worker", _worker)
+        yield from check("Schedule", _schedule)
+        yield from check("Jobs", lambda: Finding(Level.OK, "No background job is overdue."))
         yield "Sender", _sender()
         yield "Site address", _site_address()
-        yield "Sending", _sending()
+        if not settings.current().mailer_on:
+            yield "Mailer", Finding(Level.FAULT, MAILER_OFF.message, "Switch it on in Settings.")
+        yield from check("Sending", _sending)
+
+
+def _read_database() -> tuple[Finding | None, list[Trouble]]:
+    """The state of its migrations, if it answers, and the troubles."""
+    migrations, found = None, []
+    waiting.begin_request()  # Someone is waiting for the answer, as for a page.
+    try:
+        if (migrations := _migrations()).level == Level.OK:
+            waiting.limit_statements(troubles.MONITOR_SECONDS)
+            return migrations, troubles.find(settings.site(), clock.now())
+    except SQLAlchemyError as error:
+        migrations, found = None, [troubles.of_error(error)]
+    finally:
+        db.session.close()  # No transaction may stay open while the mail servers are tried.
+        waiting.end_request()
+    return migrations, [*found, *filter(None, [troubles.of_redis()])]
+
+
+def _check_of(trouble: Trouble) -> str:
+    return next((name for name, codes in _CHECKS.items() if trouble.code.startswith(codes)), "Sending")
+
+
+def _as_finding(trouble: Trouble) -> Finding:
+    level = Level.WARNING if trouble.level == troubles.Level.WARNING else Level.FAULT
+    return Finding(level, f"{trouble.detail} {trouble.error}", trouble.mend)
 
 
 def _database() -> Finding:
-    url = db.engine.url
-    try:
-        db.engine.connect().close()
-    except DBAPIError as error:
-        variable = "POSTBOOK_HOME and the file's permissions" if config.current().uses_sqlite else "DATABASE_URL"
-        return Finding(Level.FAULT, str(error.orig), f"Check {variable}, and that the database is running and sound.")
-    where = f"SQLite, {url.database}" if config.current().uses_sqlite else f"PostgreSQL, {url.database}"
-    return Finding(Level.OK, where)
+    return Finding(Level.OK, f"{'SQLite' if config.current().uses_sqlite else 'PostgreSQL'}, {db.engine.url.database}")
 
 
 def _migrations() -> Finding:
@@ -85,12 +123,6 @@ def _migrations() -> Finding:
 def _redis() -> Finding:
     if not config.current().redis_url:
         return Finding(Level.OK, "Not set. postbook serve has a queue of its own, and postbook tick needs none.")
-    try:
-        queues.redis().ping()
-    except RedisError as error:
-        untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
-        trust = "Add ?ssl_ca_certs=/path/to/ca.pem to REDIS_URL. On Heroku, set REDIS_TLS_VERIFY=off."
-        return Finding(Level.FAULT, str(error), trust if untrusted else "Check REDIS_URL, and that Redis is running.")
     return Finding(Level.OK, "It answers.")
 
 
@@ -113,30 +145,24 @@ def _secret(differs: bool) -> Finding:
 
 
 def _worker() -> Finding:
-    if alive := heartbeats.live_workers():
-        return Finding(Level.OK, f"{alive} alive.")
-    if not status.missing_worker(clock.now()):
-        return Finding(Level.OK, "None, but postbook tick is being run.")
-    start = "postbook worker" if config.current().redis_url else "postbook serve"
-    return Finding(Level.FAULT, "None is alive, so no mail leaves.", f"Start {start}, or run postbook tick from cron.")
+    alive = heartbeats.live_workers()
+    return Finding(Level.OK, f"{alive} alive." if alive else "None, but postbook tick is being run.")
 
 
 def _schedule() -> Finding:
-    task = status.task_status()
-    states = {state.code: state for state in task.states}
-    rebuild = "A running worker rebuilds and fires the schedule. If there is one, read its log."
-    if off := states.get("off"):
+    if off := status.switched_off(settings.current()):
         return Finding(Level.WARNING, off.detail, "If that is not meant, change it in Settings.")
-    if "overdue" in states:
-        return Finding(Level.FAULT, "The task has missed its time.", rebuild)
-    if "no_redis" in states:
-        return Finding(Level.WARNING, "Without Redis, each running worker keeps the schedule itself.", "Mend Redis.")
-    if config.current().redis_url and len(task.firings) < len(Part) and (task.workers or "no_worker" in states):
-        return Finding(Level.FAULT, f"{len(task.firings)} of {len(Part)} periodic jobs are scheduled.", rebuild)
-    if task.last_run is None:
-        return Finding(Level.WARNING, "The task has not run yet.", rebuild)
-    last = f"{task.last_run.started_at:%Y-%m-%d %H:%M} UTC"
-    return Finding(Level.OK, f"Every {plural(task.interval_minutes, 'minute')}; last run at {last}.")
+    if config.current().redis_url and heartbeats.live_workers():
+        try:
+            if (scheduled := len(schedule.next_firings())) < len(Part):
+                rebuild = "A running worker rebuilds the schedule within a second. Read its log."
+                return Finding(Level.FAULT, f"{scheduled} of {len(Part)} periodic jobs are scheduled.", rebuild)
+        except RedisError:
+            return Finding(
+                Level.WARNING, "Without Redis, each running worker keeps the schedule itself.", "Mend Redis."
+            )
+    last = f"; last run at {run.started_at:%Y-%m-%d %H:%M} UTC" if (run := run_log.latest()) else ""
+    return Finding(Level.OK, f"Every {plural(the_task().interval_minutes, 'minute')}{last}.")
 
 
 def _sender() -> Finding:
@@ -156,15 +182,7 @@ def _site_address() -> Finding:
 
 
 def _sending() -> Finding:
-    site, now = settings.site(), clock.now()
-    holds = {hold.code: hold for hold in Routing(site, now).holds()}
-    if paused := holds.get("paused"):
-        return Finding(Level.FAULT, paused.message, "Once the cause is dealt with, run: postbook resume")
-    if MAILER_OFF.code in holds:
-        return Finding(Level.FAULT, MAILER_OFF.message, "Switch it on in Settings.")
-    if late := monitor.lateness(site, now):
-        mend = "Mend the faults above, run postbook tick, or raise the limits or add workers."
-        return Finding(Level.FAULT, f"Mail is late: {late}.", mend)
+    holds = {hold.code: hold for hold in Routing(settings.site(), clock.now()).holds()}
     if limit := holds.get("day_limit") or holds.get("minute_limit"):
         return Finding(Level.WARNING, limit.message, "Wait, or raise the limit in Settings.")
     return Finding(Level.OK, "Not paused, and no mail is late.")

@@ -12,7 +12,7 @@ from webapp import clock, settings
 from webapp.db import db
 from webapp.delivery import heartbeats
 from webapp.delivery.routing import Routing
-from webapp.jobs import run_log
+from webapp.jobs import run_log, troubles
 from webapp.outbox import due
 from webapp.outbox.models import Attempt, Outcome
 
@@ -35,6 +35,7 @@ class _Postbook(Collector):
         yield _gauge("workers", "Workers that are alive.", heartbeats.live_workers())
         yield _recent_attempts(now)
         yield _holds(now)
+        yield _troubles(now)
         if run := run_log.latest():
             yield _gauge("last_run_timestamp_seconds", "When the task last started.", run.started_at.timestamp())
             yield _gauge("last_run_duration_seconds", "How long that run took.", run.duration_ms / 1000)
@@ -57,4 +58,11 @@ def _holds(now: datetime) -> Metric:
     family = GaugeMetricFamily("postbook_hold", "1 for each reason why mail waits now.", labels=["reason"])
     for code in dict.fromkeys(hold.code for hold in Routing(settings.site(), now).holds()):
         family.add_metric([code], 1)
+    return family
+
+
+def _troubles(now: datetime) -> Metric:
+    family = GaugeMetricFamily("postbook_trouble", "1 for each thing that is wrong now.", labels=["code", "level"])
+    for labels in dict.fromkeys((one.code, one.level.name.lower()) for one in troubles.find(settings.site(), now)):
+        family.add_metric(labels, 1)
     return family
