@@ -1,6 +1,7 @@
 """Each fault that lasts is named by every monitor, and healthy work by none."""
 
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -54,7 +55,8 @@ class Monitors:
         assert "127.0.0.1" not in health.text
         assert "@" not in health.text
         doctor, words = postbook(self.office.env, "doctor"), (to_staff or words).lower()
-        [line] = [line for line in doctor.stdout.splitlines() if words in line.lower()]
+        findings = [" ".join(finding.split()) for finding in re.split(r"\n(?! )", doctor.stdout)]
+        [line] = [finding for finding in findings if words in finding.lower()]
         assert (line.split()[0], doctor.exit_code) == (("warning", 0) if level == "warning" else ("FAULT", 1))
         assert words in self.indicator().lower()
 
@@ -271,15 +273,15 @@ class TestMail:
         monitors.are_quiet()
 
     @pytest.mark.parametrize(
-        ("chosen", "cause"),
+        ("chosen", "cause", "words"),
         [
-            ({"mailer_on": False}, "mailer_off"),
-            ({"limit_per_day": 1}, "day_limit"),
-            ({"profile": "manual"}, "manual_profile"),
-            ({"continue_full_batches": False}, "batch_cap"),
+            ({"mailer_on": False}, "mailer_off", "31 minutes. The mailer is switched off"),
+            ({"limit_per_day": 1}, "day_limit", "31 minutes. The limit of 1 mail a day"),
+            ({"profile": "manual"}, "manual_profile", "31 minutes. The profile is manual"),
+            ({"continue_full_batches": False}, "batch_cap", "31 minutes. Only one batch"),
         ],
     )
-    def test_what_a_setting_holds_is_no_stall_and_is_late_in_the_end(self, office, monitors, later, chosen, cause):
+    def test_what_a_setting_holds_is_late_but_not_stalled(self, office, monitors, later, chosen, cause, words):
         office.settings(**chosen)
         office.apply(*notices_to("zoe"))
         db.session.execute(update(Notification).values(priority=Priority.SCHEDULED))
@@ -289,7 +291,7 @@ class TestMail:
         later(minutes=26)
         run_log.latest().started_at = clock.now()
         db.session.commit()
-        monitors.name("late", f"the oldest due mail has waited 31 minutes ({cause})")
+        monitors.name("late", f"the oldest due mail has waited 31 minutes ({cause})", to_staff=words)
 
     def test_mail_that_a_switch_has_just_freed(self, office, monitors, later):
         office.settings(mailer_on=False)

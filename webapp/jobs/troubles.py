@@ -235,8 +235,9 @@ def _late(site: Site, now: datetime, others: Sequence[Trouble]) -> Trouble | Non
         elif not chosen.continue_full_batches:
             causes["batch_cap"] = "Only one batch leaves in each interval. Raise it in Settings."
     causes = causes or {"backlog": "Mail falls due faster than it leaves. Raise the limits, or add connections."}
-    summary = f"the oldest due mail has waited {_minutes(now - oldest)} ({', '.join(causes)})"
-    return Trouble("late", Level.ALARM, summary, " ".join(filter(None, causes.values())) or "Mend that first.")
+    waited = f"oldest due mail has waited {_minutes(now - oldest)}"
+    mend = " ".join(filter(None, causes.values())) or "It leaves once the other faults are mended."
+    return Trouble("late", Level.ALARM, f"the {waited} ({', '.join(causes)})", mend, f"The {waited}.")
 
 
 def _clocks(everyone: Sequence[Process]) -> Trouble | None:
