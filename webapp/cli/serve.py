@@ -49,12 +49,12 @@ def prepare(config: Config, host: str, port: int | None) -> Flask:
 
 def serve(app: Flask, host: str) -> None:
     config: Config = app.config["POSTBOOK"]
-    server, worker, stop = _listen(app, host, config.port), Worker(app), threading.Event()
+    server, stop = _listen(app, host, config.port), threading.Event()
     log_progress()
     on_stop_signal(stop.set)
-    worker.start()
-    threading.Thread(target=server.run, name="web", daemon=True).start()
     with serving_at(config.home, config.own_url):
+        (worker := Worker(app)).start()
+        threading.Thread(target=server.run, name="web", daemon=True).start()
         _greet(app, config)
         stop.wait()
     worker.stop()

@@ -8,6 +8,7 @@ import os
 import secrets
 import socket
 import sys
+import tempfile
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -136,16 +137,15 @@ def forget(names: Collection[str]) -> None:
 
 
 def _lock_path(name: str) -> Path:
-    return config.current().home / "running" / name
+    """A dyno has no home, and none is made for this."""
+    home = config.current().home
+    return (home if home.is_dir() else Path(tempfile.gettempdir())) / f"postbook-{name}.lock"
 
 
 def _hold_lock(name: str) -> IO[bytes] | None:
     if sys.platform != "win32":
-        path = _lock_path(name)
         try:
-            for folder in (path.parent.parent, path.parent):
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            fcntl.flock(file := path.open("wb"), fcntl.LOCK_EX)
+            fcntl.flock(file := _lock_path(name).open("xb"), fcntl.LOCK_EX)
             return file
         except OSError:
             _remove_lock(name)
