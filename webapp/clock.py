@@ -2,13 +2,25 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 
 _behind = timedelta()
+_stopped: ContextVar[datetime | None] = ContextVar("stopped", default=None)
 
 
 def now() -> datetime:
-    return datetime.now(UTC) - _behind
+    return _stopped.get() or datetime.now(UTC) - _behind
+
+
+@contextmanager
+def stopped_at(moment: datetime) -> Iterator[None]:
+    """In this thread alone, to ask what a rule would have said at that moment."""
+    token = _stopped.set(moment)
+    try:
+        yield
+    finally:
+        _stopped.reset(token)
 
 
 @contextmanager

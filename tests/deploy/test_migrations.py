@@ -1,16 +1,28 @@
 import os
+import runpy
 import subprocess
 import sys
 
 import pytest
+import time_machine
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from alembic.operations import Operations
+from sqlalchemy import select, text, update
 
+from tests.support.cases import case
+from tests.support.office import TODAY
 from tests.support.programs import ROOT, bare, postbook
+from tests.support.records import booking, user
+from webapp import clock, records, settings
+from webapp.accounts import password_links
+from webapp.accounts.models import User
+from webapp.accounts.permissions import COMMAND_LINE
+from webapp.cases import reminders as case_reminders
 from webapp.cli.context import connected
 from webapp.config import Config
 from webapp.db import Base, db, schema
+from webapp.outbox.models import Notification
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -52,6 +64,39 @@ def test_the_migrations_make_what_the_models_declare(new_env):
     with connected(Config.from_env(new_env())):
         Base.metadata.create_all(db.engine)
         assert what_alembic_overlooks() == migrated
+
+
+def test_mail_that_is_pending_at_the_upgrade_gains_its_expiry(new_env):
+    env = new_env() | {"SECRET_KEY": "a secret for tests"}
+    with connected(Config.from_env(env)), time_machine.travel(TODAY.timestamp()):
+        schema.upgrade()
+        message = {"type": "event_message", "event": "workshop", "subject": "Parking", "text": "Gate 2"}
+        site = {"type": "settings", "timezone": "Asia/Tokyo"}
+        data = [
+            site,
+            *booking(end="2027-05-03T18:00"),
+            message | {"ref": "one"},
+            user(role="admin"),
+            case(due="2027-04-02"),
+        ]
+        with records.changing(COMMAND_LINE) as change:
+            records.apply_to(change, records.numbered(*data))
+            ines = db.session.scalars(select(User)).one()
+            ines.password_hash = "set"
+            change.send(password_links.draft(ines))
+        case_reminders.plan(settings.current(), clock.now())
+        query = select(Notification.kind, Notification.expires_at).order_by(Notification.id)
+
+        def expiries():
+            return [(kind, at and at.isoformat()[:16]) for kind, at in db.session.execute(query)]
+
+        planned = expiries()
+        assert len({kind for kind, at in planned if at}) == 5
+        db.session.execute(update(Notification).values(expires_at=None))
+        migration = runpy.run_path(str(ROOT / "migrations/versions/0007_deadlines.py"))
+        with Operations.context(MigrationContext.configure(db.session.connection())):
+            migration["fill"]()
+        assert expiries() == planned
 
 
 AT_A_SIGNAL = """

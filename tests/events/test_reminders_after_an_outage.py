@@ -21,7 +21,7 @@ def test_a_reminder_still_to_come_does_not_displace_an_overdue_one(office):
 def test_none_is_sent_once_the_event_has_started(office):
     office.apply(*booking(end="2027-05-03T18:00"), notify=False)
     assert run_at(office, "2027-05-03T14:00") == []
-    assert outcomes(office, "event.reminder") == ["event started"] * 3
+    assert outcomes(office, "event.reminder") == ["event started", "event started", "expired"]
 
 
 def test_a_retry_gives_way_to_a_later_reminder(office):

@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from sqlalchemy import select
@@ -17,13 +17,15 @@ from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, PersonalL
 from webapp.settings import Site
 
 INVITATION_HOURS, RESET_HOURS = 72, 2
+_RESET_LAPSES = timedelta(days=1)
 _VARIABLES = {"link": "The recipient's own link to choose a password", "valid_hours": "How long the link works"}
 
 
 def draft(user: User) -> Draft:
     kind = RESET if user.password_hash else INVITATION
     payload = {"user": user.id, "state": _mark(user), "once": secrets.token_hex(8)}
-    return Draft(kind.name, None, f"user:{user.id}", payload, user.name, user.email, kind.label, needs_link=True)
+    to, expires_at = (user.name, user.email), _expiry(kind.name, clock.now())
+    return Draft(kind.name, None, f"user:{user.id}", payload, *to, kind.label, expires_at=expires_at, needs_link=True)
 
 
 def user_for(token: str) -> User | None:
@@ -33,6 +35,11 @@ def user_for(token: str) -> User | None:
     if user and user.active and tokens.is_valid(token, _state(user), timedelta(hours=_valid_hours(user))):
         return user
     return None
+
+
+def _expiry(kind: str, asked_at: datetime) -> datetime | None:
+    """A link's own hours begin when its mail is written, so an invitation can wait."""
+    return asked_at + _RESET_LAPSES if kind == RESET.name else None
 
 
 def _valid_hours(user: User) -> int:
@@ -58,10 +65,11 @@ def _check(users: dict[int, User], mail: NotificationRow) -> Content | Stop:
         return Stop("The user is no longer active.")
     if mail.payload["state"] != _mark(user):
         return Stop("The user's password, address or sessions have changed since the link was asked for.")
-    if mail.kind == RESET.name and clock.now() - mail.created_at > timedelta(days=1):
+    if (expires_at := _expiry(mail.kind, mail.created_at)) and expires_at <= clock.now():
         return Stop("The reset was asked for more than a day ago.")
     link = PersonalLink("/password/", tokens.issue(str(user.id), _state(user)))
-    return Content(user.name, user.email, {"valid_hours": _valid_hours(user)}, user.language, links={"link": link})
+    values = {"valid_hours": _valid_hours(user)}
+    return Content(user.name, user.email, values, user.language, links={"link": link}, expires_at=expires_at)
 
 
 INVITATION = declare(Kind("user.invitation", "Invitation", _review, {None: _VARIABLES}))

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from webapp.cases import digest, mail_content, rules
+from webapp.cases import digest, mail_content, rules, statuses
 from webapp.cases.models import DigestLine, Side
 from webapp.cases.recipients import Recipient
 from webapp.cases.stories import Story
@@ -35,7 +35,12 @@ def _review(mails: Sequence[NotificationRow], site: Site) -> Check:
 
     def check(mail: NotificationRow) -> Content | Stop:
         found = review.judge(mail.payload["entry"], mail)
-        return found if isinstance(found, Stop) else mail_content.content(*found, site, review.now)
+        if isinstance(found, Stop):
+            return found
+        content, story = mail_content.content(*found, site, review.now), found[0]
+        if story.entry.kind == rules.DUE and story.case.due:
+            content.expires_at = statuses.overdue_from(story.case.due, site.settings)
+        return content
 
     return check
 

@@ -129,4 +129,6 @@ def _reminder(
         if entry and repeat and statuses.day_of(entry.at, chosen) + repeat <= today:
             entry = None
         next_day = (statuses.day_of(entry.at, chosen) if entry else today) + repeat if repeat else None
-    return Happening(kind, case, detail={"due": due.isoformat()}, entry_id=entry.id if entry else None), next_day
+    happening = Happening(kind, case, detail={"due": due.isoformat()}, entry_id=entry.id if entry else None)
+    happening.expires_at = statuses.overdue_from(due, chosen) if kind == rules.DUE else None
+    return happening, next_day

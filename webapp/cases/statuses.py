@@ -55,6 +55,10 @@ def start_of(day: date, settings: Settings, at: time = time.min) -> datetime:
     return datetime.combine(day, at, ZoneInfo(settings.timezone))
 
 
+def overdue_from(due: date, settings: Settings) -> datetime:
+    return start_of(due + timedelta(days=1), settings)
+
+
 def last_due_soon(today: date, settings: Settings) -> date:
     return today + timedelta(days=settings.case_due_days)
 

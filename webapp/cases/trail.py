@@ -30,6 +30,7 @@ class Happening:
     detail: dict[str, Any] = field(default_factory=dict)
     decisions: dict[Side, Decision] = field(default_factory=dict)
     entry_id: int | None = None
+    expires_at: datetime | None = None  # Of its mail.
 
     def decide(self, deciding: Deciding, by: int | None = None) -> "Happening":
         self.decisions = {side: deciding.decide(self.kind, side, self.case, self.item, by) for side in Side}
@@ -88,6 +89,7 @@ def _draft(happening: Happening, side: Side, to: Recipient | None) -> Draft:
         to.name if to else "",
         to.address if to else None,
         f"{case.title} [#{case.id}]",
+        expires_at=happening.expires_at,
         permission=access.PERMISSION,
         needs_link=side == Side.CLIENT,
         stop=NO_STAFF if to is None else NO_CLIENT if to.row is case and not to.address else None,

@@ -10,6 +10,7 @@ from typing import Any
 from zstandard import ZstdCompressor
 
 from webapp.db.bulk import insert_many, update_many
+from webapp.delivery import expiry
 from webapp.delivery.claims import Batch
 from webapp.mail.mime.message import wire_address
 from webapp.outbox import bcc
@@ -49,6 +50,7 @@ class OutgoingMessage(Message):
 def build(claimed: Sequence[OutgoingMessage], site: Site, now: datetime) -> None:
     """Give each message its bytes, or else the outcome that keeps it from going. Joins the caller's transaction."""
     findings, templates = check([message.mail for message in claimed], site), Templates(site)
+    findings = expiry.with_causes(findings, site)
     renamed, unstored, size = [], [], 0
     for message in claimed:
         mail, sender = message.mail, message.origin

@@ -13,12 +13,13 @@ from webapp.events.conditions import ACTIVE, NOT_CANCELLED
 from webapp.events.models import Booking, Event, Registration, event_key
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, declare
+from webapp.outbox.models import EXPIRED
 from webapp.people.models import person_key
 from webapp.settings import Site
 
 OVER = Stop("The event is over.", cause="event over")
 # A corrected date or a reinstatement undoes these, so mail that they have stopped is still owed.
-PASSING_CAUSES = frozenset({OVER.cause, NOT_CANCELLED.stop.cause})
+PASSING_CAUSES = frozenset({OVER.cause, EXPIRED, NOT_CANCELLED.stop.cause})
 _SUBJECTS = {Booking.CONFIRMED: "Confirmed", Booking.WAITING: "Waiting list", Booking.CANCELLED: "Booking cancelled"}
 _NOW = {Booking.CONFIRMED: "confirmed", Booking.WAITING: "put on the waiting list", Booking.CANCELLED: "cancelled"}
 
@@ -43,6 +44,7 @@ def draft(registration: Registration, status: str, revision: int, was: str | Non
         person.name,
         person.email,
         _subject(event, status),
+        expires_at=None if event.is_over(now) else event.over_at,
         expects_stop=overtaken or not person.active,
     )
 
@@ -59,7 +61,8 @@ def take_owed(registration_ids: Iterable[int], now: datetime) -> list[Draft]:
     for one in owed:
         if not why_pointless(event := events[one.event_id], one.status, now):
             payload = {"revision": one.announced, "was": one.was}
-            found[one.id] = mail_content.draft(f"registration.{one.status}", _subject(event, one.status), one, payload)
+            kind, subject = f"registration.{one.status}", _subject(event, one.status)
+            found[one.id] = mail_content.draft(kind, subject, one, payload, expires_at=event.over_at)
     set_owed(found, owed=False)
     return list(found.values())
 

@@ -18,6 +18,7 @@ from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, declare
 from webapp.settings import Site
 
+ANNOUNCE = "announce a change"  # The background job that makes a large event's mail.
 NOTHING_NEW = Stop("Nothing differs from what the person was last told.", cause="no longer true")
 IN_BOOKING_MAIL = Stop("The mail about the person's booking shows the new details.", cause="superseded")
 _SUPERSEDED = Stop("The event has changed again, and a later mail tells of it.", cause="superseded")
@@ -68,8 +69,10 @@ def audience(event: Event, now: datetime) -> Audience:
 
 
 def drafts(news: News, registration_ids: Sequence[int]) -> Iterator[Draft]:
+    expires_at = event.mail_expires_at if (event := db.session.get(Event, news.event_id)) else None
     for chunk in attendees.in_chunks(registration_ids):
-        yield from (mail_content.draft(news.kind, news.subject, attendee, news.payload) for attendee in chunk)
+        for attendee in chunk:
+            yield mail_content.draft(news.kind, news.subject, attendee, news.payload, expires_at=expires_at)
 
 
 def note_drafted(news: News, registration_ids: Sequence[int]) -> None:

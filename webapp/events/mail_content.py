@@ -40,6 +40,7 @@ class Batch:
         self.attendees = {attendee.id: attendee for attendee in found}
         self.events = attendees.events_of(found)
         self.details = {event_id: Revision.of(event) for event_id, event in self.events.items()}
+        self._expiry = {event_id: event.mail_expires_at for event_id, event in self.events.items()}
         self.claims = {mail.claim for mail in mails if mail.claim}  # A check that only looks ahead has none.
         revisions.note_claims(self.events.values(), self.claims)
         self._calendars = Calendars(found, self.details, senders.load(site), self.now)
@@ -62,7 +63,8 @@ class Batch:
         if key not in self._shared:
             self._shared[key] = _values(event, attendee, language)
         entry = self._calendars.entry(event, attendee)
-        return Content(attendee.name, attendee.email, self._shared[key] | more, language, attachments=entry)
+        values, expires_at = self._shared[key] | more, self._expiry[attendee.event_id]
+        return Content(attendee.name, attendee.email, values, language, attachments=entry, expires_at=expires_at)
 
 
 def draft(kind: str, subject: str, attendee: Attendee, payload: dict[str, Any], **more: Any) -> Draft:

@@ -49,6 +49,10 @@ class EventMessage(Referenced):
 
     event: Mapped[Event] = relationship()
 
+    @property
+    def expires_at(self) -> datetime | None:
+        return None if self.after_end else self.event.mail_expires_at
+
 
 def audience(event_id: int, status: str) -> list[int]:
     return attendees.ids_where(Registration.event_id == event_id, Registration.status == status)
@@ -56,8 +60,9 @@ def audience(event_id: int, status: str) -> list[int]:
 
 def drafts_for(message: EventMessage, registration_ids: Sequence[int]) -> Iterator[drafts.Draft]:
     subject, payload = f"{message.event.title}: {message.subject}", {"message": message.id}
+    timing = {"due_at": message.send_at, "expires_at": message.expires_at}
     for chunk in attendees.in_chunks(registration_ids):
-        yield from (mail_content.draft(MESSAGE.name, subject, one, payload, due_at=message.send_at) for one in chunk)
+        yield from (mail_content.draft(MESSAGE.name, subject, one, payload, **timing) for one in chunk)
 
 
 def withdraw_mail(message: EventMessage) -> None:
@@ -96,6 +101,7 @@ def _review(mails: Sequence[NotificationRow], site: Site) -> Check:
             return ACTIVE.stop
         content = batch.content(event, attendee, subject=message.subject, text=message.text)
         content.attachments = [*content.attachments, *_files(message)]
+        content.expires_at = message.expires_at
         return content
 
     return batch.checking(check)

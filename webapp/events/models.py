@@ -75,6 +75,11 @@ class Event(Referenced):
     def is_over(self, now: datetime) -> bool:
         return self.over_at is not None and self.over_at <= now
 
+    @property
+    def mail_expires_at(self) -> datetime | None:
+        """For all its mail but reminders. There is no deadline to miss if the event was moved into the past."""
+        return None if self.revised_at and self.is_over(self.revised_at) else self.over_at
+
     def join_link_for(self, status: str) -> str | None:
         return self.join_link if status == Booking.CONFIRMED and not self.cancelled else None
 

@@ -13,7 +13,7 @@ from webapp.db import AnyRow, db
 from webapp.db.bulk import among, chunks, update_many
 from webapp.events import attendees, mail_content, times
 from webapp.events.attendees import Attendee
-from webapp.events.conditions import Facts, first_unmet, standing_of
+from webapp.events.conditions import NOT_STARTED, Facts, first_unmet, standing_of
 from webapp.events.models import Event, Registration
 from webapp.events.reminders import REMINDER, all_definitions, identity, why_not
 from webapp.outbox import drafts, due, states
@@ -32,9 +32,13 @@ class Scope:
 
     events: set[int] = field(default_factory=set)
     revised: set[int] = field(default_factory=set)  # The events whose attendees may have to be told.
+    moved: set[int] = field(default_factory=set)  # The events that start or end at another moment.
     people: set[int] = field(default_factory=set)
     registrations: set[int] = field(default_factory=set)
     everything: bool = False
+    # These change no reminder, but they bear on whether mail can go in time.
+    mailed: set[int] = field(default_factory=set)  # The events that have a new message or sender.
+    limits: bool = False
 
     def registration_ids(self, now: datetime) -> list[int]:
         found = set(self.registrations)
@@ -80,6 +84,8 @@ class _Planner:
             attendee, definition = by_id[row.payload["registration"]], self.definitions[row.payload["definition"]]
             event = self.events[attendee.event_id]
             stop = why_not(Facts(self.settings, event, definition, attendee, self.now), row.payload["start"])
+            if stop == NOT_STARTED.stop and row.expires_at and row.expires_at <= self.now:
+                continue  # It has expired. A worker or the task settles it, and says what held it back.
             # One that is already due keeps its time, so an edit that leaves it valid cannot lose it.
             is_future = row.status == Status.SCHEDULED and row.due_at > self.now
             if not stop and is_future and (due_at := times.reminder_time(event, definition)) and due_at != row.due_at:
@@ -102,13 +108,13 @@ class _Planner:
 
     def _missing(self, attendee: Attendee, standing: set[tuple[int, int]]) -> Iterator[drafts.Draft]:
         event = self.events[attendee.event_id]
-        subject = _subject(event)
+        subject, starts_at = _subject(event), event.starts_at
         for chosen, due_at, payload in self.coming[attendee.event_id]:
             if (key := (chosen, standing_of(attendee))) not in self._valid:
                 facts = Facts(self.settings, event, self.definitions[chosen], attendee, self.now)
                 self._valid[key] = not first_unmet(facts)
             if self._valid[key] and (attendee.id, chosen) not in standing:
-                yield mail_content.draft(REMINDER.name, subject, attendee, payload, due_at=due_at)
+                yield mail_content.draft(REMINDER.name, subject, attendee, payload, due_at=due_at, expires_at=starts_at)
 
     def _coming(self, event: Event) -> Iterator[_Coming]:
         for chosen in event.definition_ids:
@@ -123,7 +129,8 @@ def _subject(event: Event) -> str:
 
 def _pending(by_id: dict[int, Attendee]) -> list[AnyRow]:
     recipients = {person_key(attendee.person_id) for attendee in by_id.values()}
-    query = select(_N.id, _N.payload, _N.status, _N.due_at, _N.to_name, _N.to_address, _N.subject).where(
+    query = select(_N.id, _N.payload, _N.status, _N.due_at, _N.expires_at, _N.to_name, _N.to_address, _N.subject)
+    query = query.where(
         among(_N.recipient, recipients), _N.kind == REMINDER.name, _N.finished_at.is_(None), _N.resend_of_id.is_(None)
     )
     return [row for row in db.session.execute(query) if row.payload["registration"] in by_id]

@@ -49,7 +49,11 @@ def _review(mails: Sequence[NotificationRow], site: Site) -> Check:
         if (key := (mail.payload["definition"], planned_start, standing_of(attendee))) not in stops:
             facts = Facts(site.settings, event, definitions[mail.payload["definition"]], attendee, batch.now)
             stops[key] = why_not(facts, planned_start)
-        return stops[key] or (SUPERSEDED if mail.id in superseded else batch.content(event, attendee))
+        if stop := stops[key] or (SUPERSEDED if mail.id in superseded else None):
+            return stop
+        content = batch.content(event, attendee)
+        content.expires_at = event.starts_at
+        return content
 
     return batch.checking(check)
 

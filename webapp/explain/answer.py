@@ -14,6 +14,7 @@ from webapp import clock, settings
 from webapp.accounts.permissions import Actor
 from webapp.delivery.routing import Routing
 from webapp.jobs import status
+from webapp.outbox.models import EXPIRED
 
 
 class State(StrEnum):
@@ -100,11 +101,13 @@ class Asking:
 
 
 def answer(about: str, items: list[Item], checks: Iterable[Check] = (), name: str = "") -> Answer:
-    """The headline is the gravest thing that is current and, of equals, a condition that is still unmet."""
+    """The headline is the gravest thing that is current and, of equals, expired mail or else an unmet condition."""
     checks = list(checks)
     unmet = {check.code: check.where for check in checks if not check.met}
     current = [item for item in items if item.current] or items
-    first = min(current, key=lambda item: (list(State).index(item.state), _code(item) not in unmet))
+    first = min(
+        current, key=lambda item: (list(State).index(item.state), _code(item) != EXPIRED, _code(item) not in unmet)
+    )
     cause = first.causes[0] if first.causes else None
     words = (cause.text if cause else first.text).removesuffix(".")
     words = words.removeprefix(f"{first.state.capitalize()}: ")

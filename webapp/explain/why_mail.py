@@ -11,7 +11,7 @@ from webapp.history import missed, visibility
 from webapp.outbox import actions, checks
 from webapp.outbox.drafts import NO_ADDRESS
 from webapp.outbox.kinds import KINDS, Content, Stop
-from webapp.outbox.models import DeliveryType, Notification, Status
+from webapp.outbox.models import EXPIRED, DeliveryType, Notification, Status
 from webapp.outbox.suppressions import Scope
 from webapp.outbox.verdicts import RECEIVED, Verdict
 from webapp.transports.base import Cause
@@ -93,6 +93,9 @@ class _Reading:
             return State.BOUNCED, [self._cause(mail, "bounced", bounce)], f"{accepted} {after}".strip()
         if mail.verdict == Verdict.FAILED:
             return State.FAILED, [self._failure(mail)], f"It is not tried again by itself. {after}".strip()
+        if mail.cause == EXPIRED:
+            state = State.UNCONFIRMED if mail.verdict == Verdict.UNCONFIRMED else State.NOT_SENT
+            return state, [self._cause(mail, EXPIRED, mail.reason)], after
         if mail.verdict != Verdict.UNCONFIRMED:
             return State.NOT_SENT, [self._stop(mail)], ""
         if mail.status == Status.FAILED:

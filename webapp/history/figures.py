@@ -37,7 +37,7 @@ class Concern(NamedTuple):
 
 def concerns(actor: Actor) -> list[Concern]:
     """Mail that will not arrive unless somebody acts, however long ago it went wrong."""
-    wanted = ("unresolved", "unconfirmed", "returned")
+    wanted = ("unresolved", "unconfirmed", "returned", "expired")
     found = [Concern(one, lookup.find(filters.Filter(status=one), actor, _MOST_CONCERNS)) for one in wanted]
     return [concern for concern in found if concern.found.count]
 

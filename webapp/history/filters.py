@@ -16,7 +16,7 @@ from webapp.history import lateness, visibility
 from webapp.history.export import LISTED
 from webapp.outbox import search_index, verdicts
 from webapp.outbox.kinds import KINDS
-from webapp.outbox.models import Notification, Status
+from webapp.outbox.models import EXPIRED, Notification, Status
 from webapp.outbox.verdicts import Verdict
 
 _N = Notification
@@ -40,6 +40,7 @@ class Choice(NamedTuple):
 
 _UNFINISHED = _N.finished_at.is_(None)
 _WAITING, _FAILED = (Status.SCHEDULED, Status.QUEUED, Status.PROCESSING), (Status.FAILED,)
+_CANCELLED = (Status.CANCELLED,)
 _SENT, _OPEN, _BOUNCED = (Status.SENT,), verdicts.NEEDS_ATTENTION, verdicts.OWN == Verdict.BOUNCED
 STATUSES = {
     **{str(one): Choice(one.title(), (one,), None if one in _FAILED else one not in _WAITING) for one in Status},
@@ -49,10 +50,11 @@ STATUSES = {
     "unsettled": Choice("Failed for good, with its resends", _FAILED, True, ~verdicts.REPLACED),
     "accepted": Choice("Sent, and not bounced", _SENT, True, ~_BOUNCED),
     "bounced": Choice("Sent, then bounced", _SENT, True, _BOUNCED),
-    "open": Choice("Needs attention", _FAILED + _SENT, True, _OPEN),
+    "open": Choice("Needs attention", _FAILED + _SENT + _CANCELLED, True, _OPEN),
     "unresolved": Choice("Needs attention: failed", _FAILED, True, _OPEN),
     "unconfirmed": Choice("Needs attention: unconfirmed", _FAILED, True, and_(verdicts.IN_DOUBT, _OPEN)),
     "returned": Choice("Needs attention: bounced", _SENT, True, _OPEN),
+    EXPIRED: Choice("Needs attention: expired unsent", _CANCELLED, True, _OPEN),
 }
 
 

@@ -20,6 +20,7 @@ from webapp.history.filters import STATUSES, Condition, Filter
 from webapp.outbox import search_index
 from webapp.outbox.models import (
     AWAITS_RETRY,
+    EXPIRED,
     FINISHED,
     WAS_LATE,
     WAS_UNCONFIRMED,
@@ -44,11 +45,13 @@ def _ids(*conditions: Any) -> Select[int]:
 _SCHEDULED, _FAILED = _ids(_N.status == Status.SCHEDULED), _ids(_N.status == Status.FAILED)
 _DUE = [_ids(_N.status.in_((Status.QUEUED, Status.PROCESSING))), _ids(AWAITS_RETRY)]
 _REPORTED, _RESENT = select(DeliveryEvent.notification_id.label("id")), _ids(_N.chain_id.is_not(None))
+_EXPIRED = _ids(_N.cause == EXPIRED)
 # These statuses and verdicts have no index of their own, but each comes from something that has.
 _CANDIDATES = {
     "pending": [_SCHEDULED, *_DUE, _RESENT],
     "retrying": [_ids(AWAITS_RETRY)],
-    "open": [_FAILED, _REPORTED],
+    "open": [_FAILED, _REPORTED, _EXPIRED],
+    EXPIRED: [_EXPIRED],
     "unconfirmed": [_ids(WAS_UNCONFIRMED), _RESENT],
     **{name: [_REPORTED] for name in ("bounced", "returned", "complained")},
 }

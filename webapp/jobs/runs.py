@@ -16,7 +16,7 @@ from sqlalchemy import or_, update
 from webapp import clock, settings
 from webapp.cases import reminders as case_reminders
 from webapp.db import db, lock_row
-from webapp.delivery import claims, recovery
+from webapp.delivery import claims, expiry, expiry_causes, recovery
 from webapp.delivery.claims import Batch, Cap, Selection
 from webapp.delivery.dispatcher import Dispatcher
 from webapp.events import revisions, told
@@ -84,6 +84,8 @@ def _perform(dispatcher: Dispatcher, run: Run, parts: Sequence[Part], selection:
         run.firing = int(now.timestamp()) // (interval := the_task().interval_minutes * 60) * interval
     if Part.RETRIES in parts:
         run.recovered = recovery.recover(site, now)
+    if selection.priorities:
+        selection.batches[0].counts["cancelled"] += expiry.settle(site, seconds)
     if Part.REMINDERS in parts:
         filled = case_reminders.plan(site.settings, now)
     capped = run.trigger in _BY_ITSELF and not site.settings.continue_full_batches
@@ -124,6 +126,8 @@ def _log(first: Run, batches: Sequence[Batch], returned_at: float) -> list[Run]:
         if run.due or run.recovered or run.error or not (number or run.trigger in (WOKEN, FOLLOW_ON)):
             log.info("Run (%s): %s", run.trigger, run.summary)
             runs.append(run)
+    if first.waiting or any(run.failed for run in runs):
+        expiry_causes.note_holds()
     run_log.add(*runs)
     db.session.commit()
     return runs

@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 
 from webapp import clock, settings
 from webapp.db import db
-from webapp.delivery import recovery
+from webapp.delivery import expiry, recovery
 from webapp.delivery.routing import Routing
 from webapp.jobs import background, queues, run_log, runs, schedule, status
 from webapp.jobs.models import Task
@@ -30,7 +30,7 @@ _SUMMARIES: list[Any] = [
     func.count(AccountState.paused_at),
     func.min(AccountState.probe_at),
 ]
-_TIMES: list[Any] = [*due.first_time(tuple(Priority)), background.FIRST_TIME]
+_TIMES: list[Any] = [*due.first_time(tuple(Priority)), background.FIRST_TIME, expiry.FIRST_TIME]
 _STATE = select(*_TIMES, *recovery.OLDEST_CLAIMS, *(select(summary).scalar_subquery() for summary in _SUMMARIES))
 
 
@@ -43,6 +43,8 @@ class Wakeups:
     def start_due(self) -> None:
         """Raises RedisError."""
         schedule.sync()
+        if expiry.settle(settings.site(), seconds=0.2):
+            schedule_next()  # For what is left of it.
         routing = Routing(settings.site(), now := clock.now())
         jobs = select(background.first_time(long=False), background.first_time(long=True))
         job_at, long_job_at = db.session.execute(jobs).one()

@@ -6,20 +6,23 @@ second copy goes only to someone who has asked for it while knowing of the first
 
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 from sqlalchemy import ColumnElement, case, func, select, update
 
 from webapp import audit, clock, settings
 from webapp.db import db
-from webapp.db.bulk import among, insert_many
+from webapp.db.bulk import among, insert_many, update_many
 from webapp.errors import UserError
 from webapp.outbox import checks, drafts, pauses, states, verdicts
-from webapp.outbox.kinds import Stop
-from webapp.outbox.models import Attempt, Note, Notification, Status
+from webapp.outbox.checks import Finding
+from webapp.outbox.kinds import ROW_COLUMNS, Content, Stop
+from webapp.outbox.models import EXPIRED, Attempt, Note, Notification, Status
 from webapp.outbox.verdicts import Verdict
 from webapp.transports.base import Cause
 
 _N = Notification
+BY_HAND = "cancelled by hand"
 _DOUBLE_CLICK = timedelta(seconds=5)
 _UNSYNCHRONIZED = {"synchronize_session": False}
 
@@ -45,6 +48,8 @@ def retry(notification: Notification, by: str, attempts_seen: int | None = None)
 
 
 def why_not_retry(notification: Notification) -> str | None:
+    if too_late := why_too_late(notification):
+        return too_late
     if notification.status != Status.FAILED:
         return f"Only failed mail can be retried, and this is {notification.status}."
     settled, waiting = db.session.execute(
@@ -60,13 +65,36 @@ def why_not_retry(notification: Notification) -> str | None:
     return f"A retry would be skipped. {skipped}" if skipped else None
 
 
+def why_too_late(mail: Notification) -> str | None:
+    """For mail that expired unsent, unless it has become true again, as when its event is postponed."""
+    if mail.cause != EXPIRED:
+        return None
+    found = foresee_resend(mail, "anyone")
+    is_stopped = isinstance(found, Stop) and found.status == Status.CANCELLED and found.reason
+    return f"It is too late to send this mail. {is_stopped}" if is_stopped else None
+
+
+def foresee_resend(original: Notification, by: str) -> Finding:
+    asked: dict[str, Any] = {"resend_of_id": original.id, "requested_by": by, "created_at": clock.now()}
+    return checks.foresee([original], settings.site(), cause=None, tries_mailbox=False, **asked)[original.id]
+
+
+def _expiry(found: Finding) -> datetime | None:
+    """Mail that is asked for when it can no longer go has missed no deadline."""
+    return found.expires_at if isinstance(found, Content) else None
+
+
 def retry_many(ids: Sequence[int], by: str) -> list[int]:
     """The caller has locked them, and has found that none would arrive twice."""
     now = clock.now()
     failed = update(_N).where(among(_N.id, ids), _N.status == Status.FAILED)
     tries_mailbox = case((_N.cause == Cause.UNKNOWN_MAILBOX, True), else_=_N.tries_mailbox)
-    statement = failed.values(states.retried(by, now) | {"tries_mailbox": tries_mailbox}).returning(_N.id)
-    retried = list(db.session.scalars(statement, execution_options=_UNSYNCHRONIZED))
+    statement = failed.values(states.retried(by, now) | {"tries_mailbox": tries_mailbox})
+    rows = db.session.execute(statement.returning(*ROW_COLUMNS), execution_options=_UNSYNCHRONIZED).all()
+    retried = [row.id for row in rows]
+    # Its event may have moved since it failed.
+    found = checks.foresee(rows, settings.site())
+    update_many(_N, [{"id": one, "expires_at": _expiry(found[one])} for one in retried])
     _note_all(retried, "retry", f"{by} asked for a retry.", now)
     pauses.probe_soon(now)
     return retried
@@ -95,6 +123,8 @@ def resend(
         raise UserError("A BCC copy cannot be resent. Retry it, or resend its original.")
     if verdict_seen not in (None, original.verdict) and original.verdict in (Verdict.PENDING, *verdicts.RECEIVED):
         raise UserError("Somebody has sent this mail again since you opened its page, so nothing more was sent.")
+    if too_late := why_too_late(original):
+        raise UserError(too_late)
     pauses.probe_soon(now)
     original.chain_id = original.chain_id or original.id
     db.session.flush()
@@ -116,7 +146,7 @@ def cancel(notification: Notification, by: str) -> bool:
 
 def cancel_many(ids: Sequence[int], by: str) -> list[int]:
     """Their hashes are kept, or the next change to an event would quietly plan its reminders again."""
-    return drafts.withdraw(ids, Stop(f"Cancelled by {by}.", cause="cancelled by hand"), free_key=False)
+    return drafts.withdraw(ids, Stop(f"Cancelled by {by}.", cause=BY_HAND), free_key=False)
 
 
 def dismiss(notification: Notification, by: str) -> bool:
@@ -186,6 +216,7 @@ def _resend_draft(original: Notification, by: str, after_id: int) -> drafts.Draf
         original.to_name,
         original.to_address,
         original.subject,
+        expires_at=_expiry(foresee_resend(original, by)),
         permission=original.permission,
         needs_link=original.needs_link,
         resend_of_id=original.id,

@@ -38,6 +38,7 @@ class Draft:
     copy_of_id: int | None = None
     requested_by: str | None = None
     expects_stop: bool = False  # As things stand its check will stop it, so it is not counted as going.
+    expires_at: datetime | None = None  # The same as its check's `Content` gives. None: it stays useful.
 
     @property
     def key(self) -> bytes:
@@ -131,5 +132,6 @@ def _row(key: bytes, draft: Draft, priority: Priority, now: datetime) -> dict[st
         "to_address": draft.to_address,
         "subject": draft.subject,
         "requested_by": draft.requested_by,
+        "expires_at": draft.expires_at,
         **states.new(draft.due_at, priority, stop, now),
     }

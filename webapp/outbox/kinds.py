@@ -68,6 +68,7 @@ class Content:
     headers: Mapping[str, str] = field(default_factory=dict)
     attachments: Sequence[Attachment] = ()
     unsaved: Unsaved | None = None
+    expires_at: datetime | None = None  # From then on this check will stop it, merely because time has passed.
 
 
 class Stop(NamedTuple):

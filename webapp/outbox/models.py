@@ -43,9 +43,12 @@ class Priority(IntEnum):
     SCHEDULED = 3
 
 
+EXPIRED = "expired"  # The cause of cancelled mail that was meant to go, but could not until it was too late.
+
 # As text, since SQLite uses a partial index only for a query that spells out its condition.
 AWAITS_RETRY = text("status = 'failed' AND finished_at IS NULL")
 WAS_UNCONFIRMED = text("unconfirmed > 0")
+MAY_EXPIRE = text("expires_at IS NOT NULL AND next_attempt_at IS NOT NULL")
 # By database. It begins a second below the dashboard's first late band, since SQLite's days are not exact.
 WAS_LATE = {
     "sqlite": text("julianday(finished_at) - julianday(due_at) > 9.0 / 86400"),
@@ -79,6 +82,13 @@ class Notification(Base):
         _index_where_set("cause", "id", column="cause"),
         Index("ix_notifications_retrying", "status", "id", sqlite_where=AWAITS_RETRY, postgresql_where=AWAITS_RETRY),
         Index("ix_notifications_unconfirmed", "id", sqlite_where=WAS_UNCONFIRMED, postgresql_where=WAS_UNCONFIRMED),
+        Index(
+            "ix_notifications_expiring",
+            "expires_at",
+            "next_attempt_at",
+            sqlite_where=MAY_EXPIRE,
+            postgresql_where=MAY_EXPIRE,
+        ),
         Index(
             "ix_notifications_late",
             "id",

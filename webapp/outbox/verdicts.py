@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, case, exists, false, or_, true, tuple_
 from sqlalchemy.orm import column_property
 
-from webapp.outbox.models import DeliveryEvent, DeliveryType, Notification, Status
+from webapp.outbox.models import EXPIRED, DeliveryEvent, DeliveryType, Notification, Status
 
 
 class Verdict(StrEnum):
@@ -51,8 +51,9 @@ def _own(mail: Any) -> ColumnElement[str]:
 
 
 def _went_wrong(mail: Any) -> ColumnElement[bool]:
-    """Mail that was cancelled or skipped was not meant to go, so nothing went wrong with it."""
-    return and_(mail.c.status.in_((Status.FAILED, Status.SENT)), _own(mail).not_in((Verdict.PENDING, *RECEIVED)))
+    """Mail that was cancelled or skipped was not meant to go, so nothing went wrong with it, unless it expired."""
+    meant_to_go = or_(mail.c.status.in_((Status.FAILED, Status.SENT)), mail.c.cause.is_not_distinct_from(EXPIRED))
+    return and_(meant_to_go, _own(mail).not_in((Verdict.PENDING, *RECEIVED)))
 
 
 def _another(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
@@ -102,4 +103,6 @@ def word_for(mail: Notification) -> str:
         return "settled" if mail.verdict == Verdict.ACCEPTED else "being resent"
     if mail.verdict == Verdict.PENDING:
         return "retrying" if mail.status == Status.FAILED else mail.status
+    if mail.cause == EXPIRED and mail.verdict == Verdict.CANCELLED:
+        return EXPIRED
     return "sent" if mail.verdict == Verdict.ACCEPTED else mail.verdict

@@ -12,7 +12,7 @@ from webapp.db.bulk import chunks
 from webapp.errors import UserError
 from webapp.jobs import background, queues, schedule
 from webapp.outbox.models import Priority
-from webapp.records import fan_out
+from webapp.records import fan_out, look_ahead
 from webapp.records.base import Record, parse
 from webapp.records.change import Change, Report
 from webapp.settings.store import SettingsRow
@@ -124,6 +124,7 @@ def _finish(change: Change) -> None:
     fan_out.finish(change)
     change.discount_withdrawn()
     change.record_withheld()
+    look_ahead.warn(change)
     _keep_time(change)
 
 

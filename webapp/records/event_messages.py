@@ -93,6 +93,7 @@ def _follow_up(message: EventMessage, change: Change) -> None:
         return
     audience = messages.audience(message.event_id, message.audience)
     _check_attachment(message, len(audience))
+    change.replan.mailed.add(message.event_id)
     if message.send_at:
         background.add(_RELEASE, due_at=message.send_at, message_id=message.id)
         return

@@ -51,6 +51,7 @@ class EventRecord(Record):
                 change.after_flush(
                     lambda: audit.record(change.actor.name, "sender chosen", detail, about=event_key(event.id))
                 )
+                change.after_flush(lambda: change.replan.mailed.add(event.id))
                 due.note(change.now)  # Mail that the earlier sender's account held back may be able to go now.
             if earlier.keys() - {"sender"}:
                 change.after_flush(lambda: change.replan.events.add(event.id))
@@ -121,13 +122,17 @@ def events_where(condition: ColumnElement[bool], change: Change) -> Sequence[Eve
 def watching(events: Sequence[Event], change: Change) -> Iterator[None]:
     """Around anything that may change these events: afterwards their registrants are told and reminded anew."""
     before = [Revision.of(event) for event in events]
+    ends = [event.over_at for event in events]
     yield
-    for event, was in zip(events, before, strict=True):
+    for event, was, over_at in zip(events, before, ends, strict=True):
         times.place(event, change.settings)
         revised = not Revision.of(event).is_like(was)
         if revised or (event.starts_at, event.zone) != (was.starts_at, was.zone):
             change.flush()
             change.replan.events.add(event.id)
+        if (event.starts_at, event.over_at) != (was.starts_at, over_at):
+            change.flush()
+            change.replan.moved.add(event.id)
         if revised:
             revisions.replace(event, was, change.now)
             change.replan.revised.add(event.id)

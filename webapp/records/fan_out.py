@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from webapp.db import db
-from webapp.events import attendees, bookings, changes, planning
+from webapp.events import attendees, bookings, changes, expiry, planning
 from webapp.events.changes import News
 from webapp.events.models import Event, event_key
 from webapp.jobs import background
@@ -13,11 +13,13 @@ from webapp.outbox.models import Priority
 from webapp.records.change import FEW, Change
 
 MOST_IN_A_PAGE = 500
-REPLAN, ANNOUNCE = "replan reminders", "announce a change"
+REPLAN, ANNOUNCE = "replan reminders", changes.ANNOUNCE
 
 
 def finish(change: Change) -> None:
     """Once all records are applied, so that an event which several of them change is announced and counted once."""
+    for event_id in sorted(change.replan.moved):
+        expiry.follow(db.session.get_one(Event, event_id), change.now)
     _replan_reminders(change)
     for event_id in sorted(change.replan.revised):
         _tell_of_change(change, db.session.get_one(Event, event_id))

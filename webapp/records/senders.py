@@ -33,6 +33,7 @@ class SenderRecord(Record):
         elif earlier:
             changes = (f"{name}: {earlier[name] or 'none'} → {values[name] or 'none'}" for name in sorted(earlier))
             audit.record(change.actor.name, "sender changed", f"{sender.label}: {'; '.join(changes)}")
+            change.replan.limits |= "account" in earlier
             due.note(change.now)  # Mail that its earlier account held back may be able to go now.
 
 

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from webapp import audit, fields
 from webapp.errors import Forbidden
 from webapp.events.models import Event
-from webapp.records import case_trail
+from webapp.records import case_trail, look_ahead
 from webapp.records.base import Record
 from webapp.records.change import Change
 from webapp.records.events import events_where, watching
@@ -43,6 +43,7 @@ class SettingsRecord(Record):
             store.save(new)
             change.settings = new
         change.replan.everything |= "event_reminders" in changed
+        change.replan.limits |= not look_ahead.SETTINGS.isdisjoint(changed)
         described = (f"{name}: {_shown(old, name)} → {_shown(new, name)}" for name in changed)
         audit.record(change.actor.name, "settings changed", "; ".join(described))
 

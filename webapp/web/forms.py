@@ -1,6 +1,6 @@
 """Forms, and the one way in which they apply records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
@@ -153,20 +153,21 @@ def save(
         if choice != "no":
             foreseen = records.preview(placed, actor(), in_page=True)
             if not foreseen.errors:
-                confirm_mail(foreseen.mails)
+                confirm_mail(foreseen.mails, warnings=foreseen.warnings)
         report = records.apply(placed, actor(), notify=choice != "no", in_page=True)
         announce(report, done)
         return report
     return None
 
 
-def confirm_mail(number: int, *, quiet: bool = True) -> None:
+def confirm_mail(number: int, *, quiet: bool = True, warnings: Sequence[str] = ()) -> None:
     """Past a handful, end the request with a page that states the number and posts the same form again."""
     is_confirmed = request.form.get("mail") == "confirmed" and is_as_promised(number)
     if number > HANDFUL and not is_confirmed:
         db.session.rollback()
         typed = [pair for pair in request.form.items(multi=True) if pair[0] not in _ASKED_AFRESH]
-        abort(make_response(render_template("confirm.html", number=number, typed=typed, quiet=quiet)))
+        page = render_template("confirm.html", number=number, typed=typed, quiet=quiet, warnings=warnings)
+        abort(make_response(page))
 
 
 def is_as_shown(name: str, present: int) -> bool:

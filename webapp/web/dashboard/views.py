@@ -7,12 +7,13 @@ from webapp import clock
 from webapp.cases.models import Case
 from webapp.db import db
 from webapp.events.models import Event
+from webapp.forecast import shortfalls
 from webapp.history import figures
 from webapp.jobs.status import task_status
 from webapp.outbox.models import Notification
 from webapp.people.models import Person
 from webapp.web.access import actor, needs
-from webapp.web.display import viewer_zone
+from webapp.web.display import site, viewer_zone
 
 blueprint = Blueprint("dashboard", __name__)
 _BEGUN = select(*(exists(model.id).label(model.__tablename__) for model in (Notification, Person, Event, Case)))
@@ -29,6 +30,8 @@ def index() -> str:
         "dashboard/index.html",
         task=task_status(),
         concerns=figures.concerns(actor()),
+        shortfalls=shortfalls.find(site(), clock.now()),
+        most_advised=shortfalls.MOST_ADVISED,
         causes=figures.causes(today, zone),
         sent=figures.sent_by_day(today, zone),
         failed=figures.failed_by_day(today, zone),

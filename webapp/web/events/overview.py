@@ -15,8 +15,8 @@ from webapp.events.messages import MESSAGE, EventMessage
 from webapp.events.models import Booking, Definition, Event, Registration, event_key
 from webapp.events.reminders import REMINDER, all_definitions
 from webapp.history.export import LISTED
-from webapp.outbox.models import Notification, Status
-from webapp.outbox.verdicts import OWN, VERDICT, Verdict
+from webapp.outbox.models import EXPIRED, Notification, Status
+from webapp.outbox.verdicts import NEEDS_ATTENTION, OWN, VERDICT, Verdict
 from webapp.settings import Settings
 
 WILL_BE_SKIPPED = "will be skipped"
@@ -28,6 +28,7 @@ _FILTERS: dict[str, dict[str, str]] = {
     "retrying": {"status": "retrying"},
     WILL_BE_SKIPPED: {"verdict": Verdict.PENDING},
     "sent": {"verdict": Verdict.ACCEPTED},
+    EXPIRED: {"cause": EXPIRED},
     **{str(one): {"verdict": one} for one in Verdict if one not in (Verdict.PENDING, Verdict.ACCEPTED)},
 }
 
@@ -68,6 +69,12 @@ class Overview:
         self.event, self.settings, self.now = event, settings, now
         self.bookings = bookings([event.id])[event.id]
 
+    def expired(self) -> int:
+        """Its mail that expired unsent and needs attention."""
+        # `concat` keeps the database off the index of topics, which for a large event is far the longer way.
+        its_own = (_N.cause == EXPIRED, _N.topic.concat("") == event_key(self.event.id))
+        return db.session.scalar(select(func.count()).where(*its_own, NEEDS_ATTENTION)) or 0
+
     def reminders(self) -> list[ReminderLine]:
         for_this_start = _N.payload["start"].as_string() == times.start_key(self.event)
         counts = self._counts(REMINDER.name, "definition", for_this_start)
@@ -95,6 +102,7 @@ class Overview:
         waits = db.session.scalar(select(_N.id).where(*these, _N.finished_at.is_(None)).limit(1))
         skipped = attendees.unreachable(Registration.event_id == self.event.id, kind) if waits else []
         word = case(
+            (_N.cause == EXPIRED, case((VERDICT == Verdict.CANCELLED, EXPIRED), else_=VERDICT)),
             (OWN != Verdict.PENDING, VERDICT),
             (among(_N.recipient, skipped), WILL_BE_SKIPPED),
             (_N.status == Status.SCHEDULED, "scheduled"),

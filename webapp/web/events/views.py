@@ -15,6 +15,7 @@ from webapp.errors import UserError
 from webapp.events import attendees, mail_content, messages
 from webapp.events.messages import MOST_BYTES_IN_ALL, MOST_FILE_BYTES, EventMessage
 from webapp.events.models import Booking, Event, Registration, event_key
+from webapp.forecast import shortfalls
 from webapp.history.export import LISTED
 from webapp.outbox.models import Notification
 from webapp.people import opting
@@ -67,6 +68,7 @@ def show(event_id: int) -> ResponseReturnValue:
         event=event,
         now=now,
         overview=Overview(event, site().settings, now),
+        shortfalls=[one for one in shortfalls.find(site(), now) if one.event.id == event.id],
         registrations=registrations,
         blocked=opting.blocks_of(each.person for each in registrations),
         form=NewRegistrationForm(),

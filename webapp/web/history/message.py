@@ -9,11 +9,11 @@ from webapp.explain.answer import Asking
 from webapp.history import visibility
 from webapp.history.export import message_of
 from webapp.mail.mime.reading import read_message
-from webapp.outbox import actions, checks
+from webapp.outbox import actions
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Notification, StoredMessage
 from webapp.web.access import actor
-from webapp.web.display import site, viewer_zone
+from webapp.web.display import viewer_zone
 from webapp.web.intake import id_arg
 
 # The header's sandbox holds even when the address is opened outside its frame.
@@ -32,6 +32,7 @@ def show(notification_id: int) -> str:
         answer=why_mail.explain(mail, Asking(actor(), viewer_zone())),
         chain=actions.chain_of(mail),
         no_retry=actions.why_not_retry(mail),
+        too_late=actions.why_too_late(mail),
         resend_stop=_resend_stop(mail),
         number=number,
         stored=stored,
@@ -43,9 +44,7 @@ def _resend_stop(mail: Notification) -> Stop | None:
     """Why a resend would not go, to say so before anyone asks for one."""
     if mail.is_pending or mail.copy_of_id:
         return None
-    found = checks.foresee(
-        [mail], site(), resend_of_id=mail.id, requested_by=actor().name, cause=None, tries_mailbox=False
-    )[mail.id]
+    found = actions.foresee_resend(mail, actor().name)
     return found if isinstance(found, Stop) else None
 
 
