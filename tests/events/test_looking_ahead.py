@@ -1,4 +1,8 @@
+from unittest.mock import patch
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sqlalchemy import event as sql_events
 
 from tests.support.api import Caller
@@ -11,6 +15,7 @@ from webapp.events.models import Event
 from webapp.forecast import shortfalls
 from webapp.forecast.simulation import Limit, Load, play
 from webapp.outbox import actions, suppressions
+from webapp.outbox.models import Priority
 
 TEN = {"type": "definition", "ref": "soon", "amount": 10, "unit": "minutes"}
 
@@ -167,6 +172,25 @@ def test_with_no_limit_it_asks_the_database_nothing(office):
     found = shortfalls.find(site, clock.now())
     sql_events.remove(db.engine, "before_cursor_execute", note)
     assert found == statements == []
+
+
+LOADS = st.builds(
+    lambda count, due, lasts, priority, copies: Load("a", count, due, due + lasts, priority=priority, copies=copies),
+    st.integers(1, 300),
+    st.integers(0, 5000),
+    st.integers(1, 9000),
+    st.sampled_from(Priority),
+    st.integers(0, 1),
+)
+
+
+@given(st.lists(LOADS, max_size=5), st.integers(1, 5), st.integers(1, 900))
+def test_taking_many_minutes_in_one_step_changes_nothing(loads, a_minute, a_day):
+    limits = [Limit("a", "minute", a_minute, 60), Limit("a", "day", a_day, 86_400)]
+    in_steps = play(loads, limits)
+    with patch("webapp.forecast.simulation._LONGEST_STEP_SECONDS", 0):
+        by_the_minute = play(loads, limits)
+    assert [in_steps[load].unsent for load in loads] == [by_the_minute[load].unsent for load in loads]
 
 
 @pytest.mark.parametrize(("deadlines", "unsent"), [((120, 600), [0, 0]), ((60, 120), [2, 2])])

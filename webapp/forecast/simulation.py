@@ -16,6 +16,7 @@ MINUTE, DAY, BATCH = "minute", "day", "batch"
 _URGENT_SECONDS = 600  # Immediate mail goes ahead of all that has longer than this.
 # Room in a limit is not taken up the instant that it is free: a worker wakes, and the mail takes time to leave.
 _DELAY_SECONDS = {MINUTE: 1, DAY: 1800, BATCH: 30}
+_LONGEST_STEP_SECONDS = 3600  # A day's limit counts the mail of one step as if all had gone at its end.
 _LAST_MAIL_SECONDS = 60  # The last mails need time too.
 
 
@@ -99,6 +100,22 @@ class _Queue:
             window.frees.append((now + window.seconds, number))
         return max(0, number)
 
+    def take_ahead(self, number: int, now: float, until: float) -> int:
+        """While only a minute's limit holds mail back, each minute is like the last, so many are taken in one step."""
+        by_period = {window.limit.period: (window, window.room - kept) for window, kept in self.windows}
+        if MINUTE not in by_period or BATCH in by_period or by_period[MINUTE][1]:
+            return 0
+        minute, (day, room) = by_period[MINUTE][0], by_period.get(DAY, (None, number))
+        seconds = min(until - now, _LONGEST_STEP_SECONDS if day else math.inf)
+        minutes = int(min(min(number, room) // minute.limit.most, seconds / minute.seconds - 1))
+        if minutes < 2:
+            return 0
+        minute.frees = deque((at + minutes * minute.seconds, some) for at, some in minute.frees)
+        if day:
+            day.room -= minutes * minute.limit.most
+            day.frees.append((now + minutes * minute.seconds + day.seconds, minutes * minute.limit.most))
+        return minutes * minute.limit.most
+
     def next_room_at(self) -> float:
         return max(window.frees[0][0] for window, kept in self.windows if window.room <= kept)
 
@@ -119,18 +136,21 @@ class _Sending:
         heappush(self._queues[key].heap, waiting := _Waiting(turn, load, load.ends_at - spare, load.count))
         return waiting
 
-    def send(self, now: float) -> float:
+    def send(self, now: float, more_due_at: float) -> float:
         """All that can go now. Gives the time at which more can."""
-        next_at, held = math.inf, set()
+        next_at, held = more_due_at, dict[_Queue, str]()
         while heads := [
             (one, queue) for queue in self._queues.values() if queue not in held and (one := queue.first(now))
         ]:
             waiting, queue = min(heads)
-            if sent := queue.take(waiting.left, now):
+            sent = queue.take(waiting.left, now)
+            if sent < waiting.left and waiting.load.account not in held.values():
+                sent += queue.take_ahead(waiting.left - sent - 1, now, min(waiting.ends_at, more_due_at))
+            if sent:
                 waiting.left, waiting.last_sent_at = waiting.left - sent, now
                 self._copy(waiting.load.account, sent * waiting.load.copies, now)
             if waiting.left:
-                held.add(queue)
+                held[queue] = waiting.load.account
                 next_at = min(next_at, queue.next_room_at())
         return next_at
 
@@ -150,6 +170,6 @@ def play(loads: Sequence[Load], limits: Sequence[Limit], *, cautious: bool = Fal
     while now < end:
         while coming and coming[0].due_at <= now:
             played.append(sending.add(coming.popleft()))
-        now = min(sending.send(now), coming[0].due_at if coming else math.inf)
+        now = sending.send(now, coming[0].due_at if coming else math.inf)
     played += map(sending.add, coming)
     return {one.load: Outcome(one.left, one.last_sent_at) for one in played}
