@@ -72,5 +72,7 @@ def _check(users: dict[int, User], mail: NotificationRow) -> Content | Stop:
     return Content(user.name, user.email, values, user.language, links={"link": link}, expires_at=expires_at)
 
 
-INVITATION = declare(Kind("user.invitation", "Invitation", _review, {None: _VARIABLES}))
-RESET = declare(Kind("user.password_reset", "Password reset", _review, {None: _VARIABLES}, ignores_suppression=True))
+INVITATION = declare(Kind("user.invitation", "Invitation", _review, {None: _VARIABLES}, awaited=True))
+RESET = declare(
+    Kind("user.password_reset", "Password reset", _review, {None: _VARIABLES}, ignores_suppression=True, awaited=True)
+)
