@@ -26,14 +26,14 @@ _PENDING = _MAIL.c.finished_at.is_(None)
 def upgrade() -> None:
     op.add_column("notifications", sa.Column("expires_at", sa.DateTime(), nullable=True))
     fill()
-    may_expire = sa.text("expires_at IS NOT NULL AND next_attempt_at IS NOT NULL")
-    op.create_index(
-        "ix_notifications_expiring",
-        "notifications",
-        ["expires_at", "next_attempt_at"],
-        sqlite_where=may_expire,
-        postgresql_where=may_expire,
-    )
+    for name, columns, condition in (
+        ("expiring", ["expires_at", "next_attempt_at"], "expires_at IS NOT NULL AND next_attempt_at IS NOT NULL"),
+        ("expired", ["cause", "dismissed_at", "topic"], "cause = 'expired' AND dismissed_at IS NULL"),
+    ):
+        where = sa.text(condition)
+        op.create_index(
+            f"ix_notifications_{name}", "notifications", columns, sqlite_where=where, postgresql_where=where
+        )
     op.create_table(
         "seen_holds",
         sa.Column("account", sa.Text(), nullable=False),

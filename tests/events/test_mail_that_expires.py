@@ -143,7 +143,7 @@ def test_a_limit_is_named(office, period):
     office.wait(days=2)
     office.tick()
     assert reason(office) == (
-        f"It expired unsent: the limit of 1 mail a {period} was reached. The event has already started."
+        f"It expired because the limit of 1 mail a {period} was reached. The event has already started."
     )
 
 
@@ -152,7 +152,7 @@ def test_the_want_of_a_worker_is_named_and_not_what_began_later(office):
     office.move_to(f"{LATER}Z")
     office.apply({"type": "settings", "mailer_on": False}, person(name="Zoë"))
     office.tick()
-    assert reason(office) == "It expired unsent: no worker was running when it expired. The event has already started."
+    assert reason(office) == "It expired because no worker was running. The event has already started."
 
 
 def test_another_accounts_trouble_is_not_blamed(office):
@@ -185,7 +185,7 @@ def test_a_refusal_whose_retry_came_too_late_is_named(office):
     run_at(office, "2027-05-03T13:55")
     office.settings(mailer_on=False)
     run_at(office, START)
-    assert reason(office).startswith("It expired unsent: its last attempt failed (deferred by the server), and it")
+    assert reason(office).startswith("It expired because its last attempt failed (deferred by the server), and it")
     assert "mailer" not in reason(office)
 
 
@@ -213,7 +213,7 @@ def test_mail_that_is_claimed_after_it_expired_is_judged_alike(office):
     office.move_to(f"{LATER}Z")
     with Dispatcher() as dispatcher:
         dispatcher.send_and_wait(Selection(due.AT_ONCE))
-    assert reason(office) == "It expired unsent: no worker was running when it expired. The event is over."
+    assert reason(office) == "It expired because no worker was running. The event is over."
 
 
 def test_a_timed_message_that_no_worker_released_in_time_has_expired(office):
@@ -284,7 +284,7 @@ def test_it_needs_attention_everywhere_until_it_is_dismissed(office, sign_in):
         "1 mail about this event expired unsent"
         in client.visit(f"/events/{office.get(Event, 'workshop').id}").visible_text
     )
-    assert of_event(office).headline.startswith("Not sent: it expired unsent: no worker was running")
+    assert of_event(office).headline.startswith("Not sent: it expired because no worker was running")
     for status in ("open", "expired"):
         assert len(listed(client.visit(f"/history?status={status}"))) == len(api.listed(status=status)) == 1
     counted = client.submit("/history?status=expired", button="Dismiss all…")

@@ -182,4 +182,4 @@ def test_a_reminder_overtaken_in_an_outage(office):
 def test_reminders_that_waited_until_the_start(office):
     book(office)
     run_at(office, "2027-05-03T15:00")
-    assert causes(of_event(office)) == {"event started"}
+    assert causes(of_event(office)) == {"event started", "expired"}

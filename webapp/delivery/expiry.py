@@ -72,5 +72,5 @@ def _unsent(expired: Sequence[AnyRow], found: Mapping[int, Finding], site: Site)
         return {}
     causes = Causes(unsent, site)
     return {
-        row.id: Stop(f"It expired unsent: {causes.of(row)} {stops[row.id].reason}", cause=EXPIRED) for row in unsent
+        row.id: Stop(f"It expired because {causes.of(row)} {stops[row.id].reason}", cause=EXPIRED) for row in unsent
     }

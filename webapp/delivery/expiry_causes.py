@@ -24,7 +24,6 @@ _N = Notification.__table__.c
 COLUMNS = (*ROW_COLUMNS, _N.expires_at, _N.next_attempt_at, _N.needs_link)
 # A worker takes due mail, and settles expired mail, well within this time.
 _PROMPTLY = timedelta(seconds=75)
-_NO_WORKER = "No worker was running when it expired."
 _OF_SETTINGS = {
     MAILER_OFF.code: "The mailer was switched off in Settings.",
     NO_SENDER.code: "There was no sender address.",
@@ -71,7 +70,7 @@ class Causes:
         self._at_expiry, self._attempts = cache(self._holds_at), cache(_attempts)
 
     def of(self, mail: AnyRow) -> str:
-        """One or more sentences, which continue after a colon."""
+        """One or more sentences, of which the first follows "because"."""
         found = list(self._own(mail))
         # Nothing else can have held back mail whose retry had not come yet.
         if not mail.next_attempt_at or mail.next_attempt_at < mail.expires_at:
@@ -114,7 +113,7 @@ class Causes:
         ):
             found.append(f"The task took only a batch of {self._settings.event_batch:,} in each interval.")
         elif found and routing.now > mail.expires_at + _PROMPTLY:
-            found.append(_NO_WORKER)
+            found.append("Later no worker was running.")
         return found if found or is_explained else [self._with_no_hold(mail, account)]
 
     def _with_no_hold(self, mail: AnyRow, account: str) -> str:
@@ -122,7 +121,11 @@ class Causes:
             return f"Sending was paused ({mail.cause})."
         if self._attempts(account, mail.expires_at - _PROMPTLY, mail.expires_at):
             return "Other mail was ahead of it in the queue."
-        return _NO_WORKER if self._routing.now > mail.due_at + _PROMPTLY else "It fell due only moments before."
+        return (
+            "No worker was running."
+            if self._routing.now > mail.due_at + _PROMPTLY
+            else "It fell due only moments before."
+        )
 
     def _holds_at(self, account: str, moment: datetime) -> _Holds:
         """Those of the present holds that had begun by then, and the limits that attempts had used up by then."""

@@ -21,6 +21,7 @@ from webapp.outbox import search_index
 from webapp.outbox.models import (
     AWAITS_RETRY,
     EXPIRED,
+    EXPIRED_UNDISMISSED,
     FINISHED,
     WAS_LATE,
     WAS_UNCONFIRMED,
@@ -45,7 +46,7 @@ def _ids(*conditions: Any) -> Select[int]:
 _SCHEDULED, _FAILED = _ids(_N.status == Status.SCHEDULED), _ids(_N.status == Status.FAILED)
 _DUE = [_ids(_N.status.in_((Status.QUEUED, Status.PROCESSING))), _ids(AWAITS_RETRY)]
 _REPORTED, _RESENT = select(DeliveryEvent.notification_id.label("id")), _ids(_N.chain_id.is_not(None))
-_EXPIRED = _ids(_N.cause == EXPIRED)
+_EXPIRED = _ids(EXPIRED_UNDISMISSED)
 # These statuses and verdicts have no index of their own, but each comes from something that has.
 _CANDIDATES = {
     "pending": [_SCHEDULED, *_DUE, _RESENT],

@@ -43,8 +43,6 @@ class Wakeups:
     def start_due(self) -> None:
         """Raises RedisError."""
         schedule.sync()
-        if expiry.settle(settings.site(), seconds=0.2):
-            schedule_next()  # For what is left of it.
         routing = Routing(settings.site(), now := clock.now())
         jobs = select(background.first_time(long=False), background.first_time(long=True))
         job_at, long_job_at = db.session.execute(jobs).one()
@@ -59,6 +57,8 @@ class Wakeups:
                 schedule.wake_at(at)
             elif at and not queues.queue(name).count:
                 queues.enqueue(name, function, *[arguments] * max(1, shared and heartbeats.live_workers()))
+        if expiry.settle(routing.site, seconds=0.2):
+            schedule_next()  # For what is left of it.
 
     def next_run(self, routing: Routing) -> datetime | None:
         site, now = routing.site, routing.now

@@ -49,6 +49,7 @@ EXPIRED = "expired"  # The cause of cancelled mail that was meant to go, but cou
 # As text, since SQLite uses a partial index only for a query that spells out its condition.
 AWAITS_RETRY = text("status = 'failed' AND finished_at IS NULL")
 WAS_UNCONFIRMED = text("unconfirmed > 0")
+EXPIRED_UNDISMISSED = text(f"cause = '{EXPIRED}' AND dismissed_at IS NULL")
 MAY_EXPIRE = text("expires_at IS NOT NULL AND next_attempt_at IS NOT NULL")
 # By database. It begins a second below the dashboard's first late band, since SQLite's days are not exact.
 WAS_LATE = {
@@ -89,6 +90,13 @@ class Notification(Base):
             "next_attempt_at",
             sqlite_where=MAY_EXPIRE,
             postgresql_where=MAY_EXPIRE,
+        ),
+        # Its first two columns never vary. They make SQLite prefer it to the index of causes.
+        Index(
+            "ix_notifications_expired",
+            *("cause", "dismissed_at", "topic"),
+            sqlite_where=EXPIRED_UNDISMISSED,
+            postgresql_where=EXPIRED_UNDISMISSED,
         ),
         Index(
             "ix_notifications_late",

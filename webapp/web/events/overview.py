@@ -15,7 +15,7 @@ from webapp.events.messages import MESSAGE, EventMessage
 from webapp.events.models import Booking, Definition, Event, Registration, event_key
 from webapp.events.reminders import REMINDER, all_definitions
 from webapp.history.export import LISTED
-from webapp.outbox.models import EXPIRED, Notification, Status
+from webapp.outbox.models import EXPIRED, EXPIRED_UNDISMISSED, Notification, Status
 from webapp.outbox.verdicts import NEEDS_ATTENTION, OWN, VERDICT, Verdict
 from webapp.settings import Settings
 
@@ -71,8 +71,7 @@ class Overview:
 
     def expired(self) -> int:
         """Its mail that expired unsent and needs attention."""
-        # `concat` keeps the database off the index of topics, which for a large event is far the longer way.
-        its_own = (_N.cause == EXPIRED, _N.topic.concat("") == event_key(self.event.id))
+        its_own = (EXPIRED_UNDISMISSED, _N.topic == event_key(self.event.id))
         return db.session.scalar(select(func.count()).where(*its_own, NEEDS_ATTENTION)) or 0
 
     def reminders(self) -> list[ReminderLine]:
