@@ -3,18 +3,19 @@
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import update
 
 from tests.support.outbox import copies, holds, outcomes, statuses
 from tests.support.records import crowd, event, notices_to, person, registration
 from tests.support.services import wait_until
 from webapp import clock
+from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db
 from webapp.delivery import leases, pool
+from webapp.explain import why_stuck
+from webapp.explain.answer import Asking
 from webapp.jobs import queues
 from webapp.notices import trial
 from webapp.outbox import drafts
-from webapp.outbox.models import Notification
 
 
 def ask_for_a_test_mail():
@@ -35,12 +36,12 @@ def remind(office, names, ref, minutes_left):
     }
     chosen = event(ref, start=start.isoformat(), reminders=[definition["ref"]])
     office.apply(definition, chosen, *map(person, names), *(registration(name, ref) for name in names), notify=False)
-    db.session.execute(
-        update(Notification)
-        .where(Notification.due_at > clock.now(), Notification.expires_at.is_(None))
-        .values(expires_at=start)
-    )
-    db.session.commit()
+
+
+def ahead_of(office, name):
+    """As "why not?" counts them."""
+    checks = why_stuck.of_mail(office.row(to=f"{name}@example.org"), Asking(COMMAND_LINE))
+    return next(int(check.text.split()[0]) for check in checks if check.code == why_stuck.BACKLOG)
 
 
 def test_what_expires_first_goes_first(office):
@@ -50,6 +51,7 @@ def test_what_expires_first_goes_first(office):
     remind(office, ["ann", "ben", "cem"], "soon", 2)
     office.apply(*notices_to("zoe"))
     office.wait(seconds=61)
+    assert [ahead_of(office, name) for name in ("ben", "zoe", "later1", "guest0")] == [1, 3, 5, 13]
     office.tick()
     assert set(copies(office.smtp)) == {"ann", "ben", "cem", "zoe", *(f"later{number}" for number in range(5))}
 

@@ -77,6 +77,7 @@ def test_a_run_is_seen_across_separate_runs_of_the_task(office):
     office.apply(*notices_to("zoe"))
     office.tick()
     assert (verdicts(office), list(holds())) == (["pending"], ["paused"])
+    assert all(attempt["given_back"] for entry in office.history() for attempt in entry["attempts"])
 
 
 def test_a_block_that_returns_fails_not_even_the_last_few(office):

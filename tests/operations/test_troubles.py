@@ -144,10 +144,10 @@ def one_mail_goes(claim=1, trigger="immediate"):
 
 
 class TestWorkers:
-    def test_a_restart_is_no_alarm_until_it_has_taken_a_minute(self, monitors):
+    def test_a_silent_worker_is_no_alarm_for_half_a_minute(self, monitors):
         beat(seconds_ago=25)
-        monitors.name("no_worker", "no worker is alive", "warning", to_staff="It may be restarting")
-        beat(seconds_ago=61)
+        monitors.name("no_worker", "no worker is alive", "warning", to_staff="It may yet come back")
+        beat(seconds_ago=31)
         monitors.name("no_worker", "no worker is alive", to_staff="No worker is running")
 
     def test_cron_may_leave_work_until_its_next_turn(self, office, monitors, job):

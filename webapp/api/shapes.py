@@ -51,6 +51,8 @@ class Attempt(Shape):
     outcome: Outcome
     detail: str
     """The server's reply, or the error."""
+    given_back: bool
+    """It was one of a run of like refusals, which paused the account, and so does not count as an attempt."""
     trigger: str
     """`immediate`, `schedule`, or who asked."""
     account: str

@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, case, func, literal, select, text, update
@@ -31,6 +31,7 @@ _KEEP_TO_INDEX_ORDER = text("SET LOCAL enable_bitmapscan = off")
 _IN_TURN = (_N.priority, _N.next_attempt_at, _N.id)
 # A probe prefers mail that has not failed, then takes turns, so one that is always refused cannot hold the rest.
 _FOR_PROBE = (_N.requested_by.is_(None), _N.cause.is_not(None), _N.next_attempt_at, _N.id)
+_FIRST, _LAST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
 _UNTRIED_IN_A_PROBE = 5
 _IMMEDIATE_WITHIN = timedelta(minutes=10)  # Under a limit, only mail that expires sooner goes before immediate mail.
 
@@ -133,12 +134,17 @@ def candidates(
         return _lock(_due(selection, which, routing, selection.priorities).order_by(*_IN_TURN).limit(most))
     # What a limit allows goes to the most pressing of all the due mail, so some may be left to another job.
     rivals = [one for one in (Priority if routing.runs_come else selection.priorities) if _left(limits, one) > 0]
-    soon = literal(routing.now + _IMMEDIATE_WITHIN, UtcTime)
-    is_later = func.coalesce(_N.expires_at, soon) >= soon
-    deadline = case((and_(_N.priority == Priority.IMMEDIATE, is_later), soon), else_=_N.expires_at)
-    order = (_N.priority != Priority.AWAITED, deadline.nulls_last(), *_IN_TURN)
+    order = (deadline(routing.now), *_IN_TURN)
     rows = _lock(_due(selection, which, routing, rivals).order_by(*order).limit(most)) if rivals else []
     return [row for row in _within(limits, rows) if row.priority in selection.priorities]
+
+
+def deadline(now: datetime) -> ColumnElement[datetime]:
+    """As SQL, what mail is ordered by under a limit. `forecast/simulation.py` follows the same order."""
+    first, soon, last = (literal(at, UtcTime) for at in (_FIRST, now + _IMMEDIATE_WITHIN, _LAST))
+    expires_at = func.coalesce(_N.expires_at, last)
+    is_hurried = and_(_N.priority == Priority.IMMEDIATE, expires_at > soon)
+    return case((_N.priority == Priority.AWAITED, first), (is_hurried, soon), else_=expires_at)
 
 
 def for_probe(

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, SQLColumnExpression, func, select
 
 from webapp.db import db
+from webapp.delivery import claims
 from webapp.delivery.routing import NO_URL
 from webapp.explain.answer import Asking, Check
 from webapp.outbox import senders
@@ -68,12 +69,16 @@ def of_task(asking: Asking, *, due: bool, by_task: bool = True) -> list[Check]:
 
 def _ahead_of(mail: Notification, sender_id: int, asking: Asking) -> int:
     """Each account has a queue of its own."""
-    its_queue = asking.routing.mail_for(asking.routing.account_of(sender_id, may_fall_back=not mail.unconfirmed))
-    if its_queue is None:
+    account = asking.routing.account_of(sender_id, may_fall_back=not mail.unconfirmed)
+    if (its_queue := asking.routing.mail_for(account)) is None:
         return 0
+    more_pressing = 0
+    if asking.routing.limits_set(account):
+        deadline = claims.deadline(asking.now)
+        its_own = db.session.scalar(select(deadline).where(_N.id == mail.id))
+        more_pressing = count_up_to_limit(its_queue, is_due(asking.site, asking.now), deadline < its_own)
+        its_queue &= deadline == its_own
     sooner = is_due(asking.site, asking.now, [one for one in Priority if one < mail.priority])
     at = mail.next_attempt_at or asking.now
-    alike = is_due(asking.site, at, [Priority(mail.priority)])
-    return count_up_to_limit(its_queue, sooner) + count_up_to_limit(
-        its_queue, alike, (_N.next_attempt_at < at) | (_N.id < mail.id)
-    )
+    alike = is_due(asking.site, at, [Priority(mail.priority)]) & ((_N.next_attempt_at < at) | (_N.id < mail.id))
+    return more_pressing + count_up_to_limit(its_queue, sooner) + count_up_to_limit(its_queue, alike)

@@ -106,6 +106,7 @@ def _attempt(attempt: Attempt) -> dict[str, Any]:
         "to": attempt.to_address,
         "outcome": attempt.outcome,
         "detail": attempt.detail,
+        "given_back": attempt.given_back,
         "trigger": attempt.trigger,
         "account": attempt.account,
         "server": attempt.server,

@@ -26,7 +26,7 @@ from webapp.words import plural
 
 MONITOR_SECONDS = 5.0  # For each of a monitor's statements. A read can wait too, as behind a migration.
 _GRACE = timedelta(minutes=2)  # After the task's interval.
-_RESTART = timedelta(minutes=1)
+_MAY_RETURN = timedelta(seconds=30)
 _LONGEST_WRITE = timedelta(minutes=2)  # On SQLite, where no worker can report during an import's final write.
 _CLOCKS_DIFFER = timedelta(seconds=30)
 _FAILED_RUNS, _FAILED_ATTEMPTS = 3, 5  # In a row.
@@ -104,14 +104,15 @@ def of_workers(now: datetime, everyone: Sequence[Process]) -> Trouble | None:
             return Trouble("database_busy", Level.WARNING, summary, _LOCK_MEND)
         summary = "the database is locked by a write that does not end, so no mail leaves"
         return Trouble("database_busy", Level.ALARM, summary, _LOCK_MEND)
-    may_restart = any(process.is_worker and process.silent_for < _RESTART for process in everyone)
+    undecided = [process for process in everyone if process.is_worker and process.liveness != Liveness.DEAD]
+    may_return = any(process.silent_for < _MAY_RETURN for process in undecided)
     start = "postbook worker" if config.current().redis_url else "postbook serve"
     return Trouble(
         "no_worker",
-        Level.WARNING if may_restart else Level.ALARM,
+        Level.WARNING if may_return else Level.ALARM,
         "no worker is alive",
         f"Start {start}, or run postbook tick from cron.",
-        "No worker is running, so no mail leaves." + (" It may be restarting." if may_restart else ""),
+        "No worker is running, so no mail leaves." + (" It may yet come back." if may_return else ""),
     )
 
 
