@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import api, imports, latency, scale, stage, throughput
+from benchmarks import api, imports, latency, memory, scale, stage, throughput
 
 PARTS = {
     "throughput": throughput.compare,
@@ -13,6 +13,7 @@ PARTS = {
     "scale": scale.measure,
     "imports": imports.measure,
     "api": api.measure,
+    "memory": memory.measure,
 }
 
 

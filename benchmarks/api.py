@@ -11,7 +11,7 @@ from benchmarks import sink
 from benchmarks.stage import deployment
 from tests.support.web import Client
 from webapp.accounts import api_tokens
-from webapp.api.applying import MOST_RECORDS
+from webapp.api.record_list import MOST_RECORDS
 from webapp.db import db
 from webapp.records.users import role_named
 

@@ -186,11 +186,16 @@ def _expected(problem: str, limits: dict[str, Any]) -> str:
     return _EXPECTED.get(problem.partition("_")[0], "is not a value that this field takes")
 
 
-def place_in_json(error: ValueError) -> str:
-    """Where the parser stopped, such as " at line 2, column 7", without its own words for why."""
+def place_in_json(error: ValueError, before: bytes = b"") -> str:
+    """Where the parser stopped, such as " at line 2, column 7", without its own words for why.
+
+    `before` is the text ahead of what the parser was given.
+    """
     if not (place := re.search(r"line (\d+) column (\d+)", str(error))):
         return ""
-    return f" at column {place[2]}" if place[1] == "1" else f" at line {place[1]}, column {place[2]}"
+    line = int(place[1]) + before.count(b"\n")
+    column = int(place[2]) + (len(before) - before.rfind(b"\n") - 1 if place[1] == "1" else 0)
+    return f" at column {column}" if line == 1 else f" at line {line}, column {column}"
 
 
 def quoted(value: object) -> str:

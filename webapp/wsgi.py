@@ -10,6 +10,7 @@ from webapp.accounts import first_admin
 from webapp.config import Config
 from webapp.db import db
 from webapp.errors import UserError
+from webapp.operations import allocator, large_requests
 from webapp.web import create_app
 
 _CANNOT_LOAD = 4  # On this exit status gunicorn stops, rather than start the process again for ever.
@@ -25,6 +26,8 @@ def _load() -> Flask:
         # gunicorn may fork after this, and processes must not share a connection.
         db.session.remove()
         db.engine.dispose()
+    large_requests.share_with_forks()
+    allocator.prepare()
     return site
 
 

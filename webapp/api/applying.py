@@ -1,28 +1,27 @@
 """Records and bounces: what other systems send in."""
 
-from codecs import BOM_UTF8
+from time import monotonic
 
-from flask import Response, abort
+from flask import Response
 from pydantic import Field
-from pydantic_core import from_json
 from sqlalchemy.exc import OperationalError
 from werkzeug.exceptions import ServiceUnavailable
 
-from webapp import fields, records
+from webapp import records
 from webapp.accounts.permissions import Actor
 from webapp.api import intake
 from webapp.api.intake import Query
 from webapp.api.operations import as_json, blueprint, operation
+from webapp.api.record_list import MOST_RECORDS, MOST_VALUES, RecordList
 from webapp.api.shapes import Applied, Noted, Problem
 from webapp.db import waiting
-from webapp.errors import Forbidden, UserError
+from webapp.db.bulk import InParts
+from webapp.errors import Forbidden
 from webapp.inbound import bounces
 from webapp.inbound.reports import LARGEST_REPORT
 from webapp.records.base import TYPES
 
 MOST_BYTES = 32 * 2**20  # Room for a document of 20 MB in base64, with line breaks.
-MOST_RECORDS = 10_000
-MOST_VALUES = 1_000_000
 MOST_SECONDS = 20.0  # Heroku's router gives up after 30.
 
 
@@ -42,13 +41,14 @@ def apply_records(actor: Actor, query: How) -> Applied | Response:
     A field that is left out keeps its value, and the same record twice changes nothing. Each type of record needs
     its own permission.
     """
-    placed = [(f"record {number}", data) for number, data in enumerate(_listed(intake.body(MOST_BYTES)), 1)]
-    for where, data in placed:
-        _require_permission(actor, where, data)
     act = records.preview if query.preview else records.apply
     try:
-        waiting.limit_statements(MOST_SECONDS)
-        report = act(placed, actor, notify=query.notify, in_page=True, seconds=MOST_SECONDS)
+        with intake.body(MOST_BYTES) as (file, arrived):
+            listed = RecordList(file)
+            _require_permissions(actor, listed)
+            seconds = MOST_SECONDS - (monotonic() - arrived)
+            waiting.limit_statements(seconds)
+            report = act(InParts(listed.parts()), actor, notify=query.notify, in_page=True, seconds=seconds)
     except (TimeoutError, OperationalError) as error:
         if isinstance(error, OperationalError) and not waiting.ran_out(error):
             raise
@@ -66,33 +66,15 @@ def accept_bounce(_actor: Actor) -> Noted:
 
     The body is the whole report, as it was received. The same report twice changes nothing.
     """
-    return Noted.model_validate(bounces.accept(intake.body(LARGEST_REPORT)))
+    with intake.body(LARGEST_REPORT) as (file, _):
+        return Noted.model_validate(bounces.accept(file.read()))
 
 
-def _listed(body: bytes) -> list[object]:
-    # Counted before parsing, in which a body of nothing but {} would grow to twenty times its size.
-    if len(body) > MOST_VALUES and sum(map(body.count, b",[{")) > MOST_VALUES:
-        abort(413, f"the body may hold at most {MOST_VALUES:,} commas and opening brackets")
-    try:
-        data = from_json(body.removeprefix(BOM_UTF8), allow_inf_nan=False)
-    except ValueError as error:
-        problem = (
-            "is nested more than 200 deep"
-            if "recursion limit" in str(error)
-            else f"is not JSON{fields.place_in_json(error)}"
-        )
-        raise UserError(f"the body {problem}") from None
-    if not isinstance(data, list):
-        raise UserError("the body must be a JSON list of records; put a single one in [ ] too")
-    if len(data) > MOST_RECORDS:
-        abort(413, f"a call may hold at most {MOST_RECORDS:,} records, and this has {len(data):,}")
-    return data
-
-
-def _require_permission(actor: Actor, where: str, data: object) -> None:
+def _require_permissions(actor: Actor, listed: RecordList) -> None:
     """Before any work, so that the answer is 403 whatever else is wrong, and in a preview too."""
-    if isinstance(data, dict) and isinstance(name := data.get("type"), str) and name in TYPES:
-        try:
-            actor.require(*TYPES[name].needs)
-        except Forbidden as refusal:
-            raise Forbidden(refusal.message, where=where) from None
+    for where, data in InParts(listed.parts()):
+        if isinstance(data, dict) and isinstance(name := data.get("type"), str) and name in TYPES:
+            try:
+                actor.require(*TYPES[name].needs)
+            except Forbidden as refusal:
+                raise Forbidden(refusal.message, where=where) from None

@@ -8,9 +8,9 @@ from flask import Response, request
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from webapp.api.applying import MOST_RECORDS
 from webapp.api.intake import LARGEST_ID, Query
 from webapp.api.operations import JSON, MAIL, api, as_json, blueprint
+from webapp.api.record_list import MOST_RECORDS
 from webapp.records.base import TYPES, Record
 from webapp.records.site import SettingsRecord
 from webapp.settings import Settings

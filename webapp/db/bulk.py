@@ -10,8 +10,8 @@ update, which can then be one statement that returns the ids.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import accumulate, islice, product
-from typing import Any, TypeVar
+from itertools import accumulate, chain, islice, product
+from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 from pydantic_core import to_json
@@ -27,10 +27,20 @@ Values = Mapping[str, Any]
 _SPAN = sa.ARRAY(sa.Integer)  # Where a row's bytes start in the blob, and how many they are.
 
 
+class InParts(Generic[T]):
+    """Items so large that few should be in memory at once. `chunks` never joins two of their parts."""
+
+    def __init__(self, parts: Iterable[Iterable[T]]) -> None:
+        self.parts = parts
+
+    def __iter__(self) -> Iterator[T]:
+        return chain.from_iterable(self.parts)
+
+
 def chunks(items: Iterable[T], size: int = 1000) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, size)):
-        yield chunk
+    for remaining in map(iter, items.parts if isinstance(items, InParts) else [items]):
+        while chunk := list(islice(remaining, size)):
+            yield chunk
 
 
 def among(column: Any, values: Iterable[Any]) -> sa.ColumnElement[bool]:

@@ -18,6 +18,8 @@ control_socket_disable = True
 if "DYNO" in os.environ and "PORT" in os.environ:
     bind = f"[::]:{os.environ['PORT']}"  # Some dynos have only IPv6. This takes IPv4 too.
 
+SILENT_SECONDS = 55  # As long as Heroku's router waits for the next byte.
+
 accesslog = "-"
 access_log_format = "%(m)s %(section)s %(s)s %(M)sms"
 
@@ -33,3 +35,14 @@ class _Logger(Logger):
 
 
 logger_class = _Logger
+
+
+def post_worker_init(worker: Any) -> None:
+    """Left alone, a thread would wait for ever on an upload or a download that has stopped."""
+    site = worker.wsgi
+
+    def with_time_limit(environ: dict[str, Any], start_response: Any) -> Any:
+        environ["gunicorn.socket"].settimeout(SILENT_SECONDS)
+        return site(environ, start_response)
+
+    worker.wsgi = with_time_limit

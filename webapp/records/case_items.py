@@ -1,18 +1,17 @@
 """Records of what is filed in a case: activities, tasks, messages and documents."""
 
 import hashlib
-from base64 import b64decode
+from binascii import a2b_base64
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator
-from sqlalchemy import delete
+from sqlalchemy import delete, insert
 
 from webapp import fields
 from webapp.cases import rules
 from webapp.cases.models import Activity, Case, CaseTask, Document, DocumentContent, Item, Message, Side
 from webapp.cases.trail import Happening
 from webapp.db import db
-from webapp.db.bulk import insert_many
 from webapp.errors import UserError
 from webapp.records import case_trail
 from webapp.records.base import Record
@@ -21,12 +20,13 @@ from webapp.records.registrations import AnyCase
 
 LARGEST_DOCUMENT = 20 * 1024 * 1024
 Author = Annotated[Side, AnyCase]
+_NO_SPACES = dict.fromkeys(code for code in range(0x3001) if chr(code).isspace())  # U+3000 is the last.
 
 
 def _content(value: object) -> object:
     """Base64 in a record; the bytes themselves from a form."""
     try:
-        data = b64decode("".join(value.split()), validate=True) if isinstance(value, str) else value
+        data = a2b_base64(value.translate(_NO_SPACES), strict_mode=True) if isinstance(value, str) else value
     except ValueError:
         raise ValueError("is not base64") from None
     if isinstance(data, bytes) and len(data) > LARGEST_DOCUMENT:
@@ -140,4 +140,5 @@ class DocumentRecord(ItemRecord):
 
 def _store(document_id: int, data: bytes | None) -> None:
     db.session.execute(delete(DocumentContent).where(DocumentContent.document_id == document_id))
-    insert_many(DocumentContent, [] if data is None else [{"document_id": document_id, "data": data}])
+    if data is not None:  # Not by `insert_many`, which would spell it in hex and copy that several times.
+        db.session.execute(insert(DocumentContent), {"document_id": document_id, "data": data})

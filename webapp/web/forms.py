@@ -13,7 +13,7 @@ from webapp import records
 from webapp.db import Referenced, db
 from webapp.errors import Forbidden, UserError
 from webapp.mail.templates.defaults import LANGUAGES
-from webapp.web import once
+from webapp.web import once, oversize
 from webapp.web.access import actor
 from webapp.web.display import sentence
 from webapp.web.staleness import Shown
@@ -73,7 +73,12 @@ class Form(FlaskForm):
         if request.method != "POST" or "resumed" in request.form:
             return False
         is_valid = self.validate(extra_validators)
-        return not self.shown.mark_clashes(self.together) and is_valid
+        if self.shown.mark_clashes(self.together) or not is_valid:
+            return False
+        with self.catching():
+            oversize.take_turn()
+            return True
+        return False
 
     def values(self, *without: str) -> dict[str, Any]:
         """A browser ends the lines of a text area with CR LF, whatever they ended with before."""

@@ -6,6 +6,7 @@ from flask import Flask, abort, current_app, request
 from flask_wtf import CSRFProtect
 from werkzeug.routing import IntegerConverter, Map
 
+from webapp.operations import large_requests
 from webapp.web.access import View, may_open, rule_of
 from webapp.web.oversize import MOST_BYTES as MOST_BYTES
 from webapp.web.oversize import ShorteningRequest
@@ -58,6 +59,7 @@ def install(app: Flask) -> None:
     app.url_map.converters.update(int=_Id, bigint=_BigId)
     _csrf.init_app(app)
     app.request_class = ShorteningRequest
+    app.teardown_request(large_requests.finish)
 
 
 def limit_size() -> None:

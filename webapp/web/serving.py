@@ -9,6 +9,7 @@ from waitress.parser import HTTPRequestParser
 from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 from waitress.task import ErrorTask
 
+from webapp.operations import allocator
 from webapp.web.intake import LARGEST_REQUEST
 from webapp.web.oversize import LARGEST_UPLOAD, ShortenedBody
 
@@ -50,6 +51,7 @@ class _Channel(HTTPChannel):
 
 
 def create(app: Flask, host: str, port: int) -> BaseWSGIServer | MultiSocketServer:
+    allocator.prepare()
     sockets: dict[int, Any] = {}
     server = create_server(
         app,

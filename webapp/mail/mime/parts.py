@@ -90,10 +90,17 @@ def _quoted_open(data: bytes) -> bytes:
     return _quoted(data + b"x")[:-1] + b"=\n"
 
 
-@lru_cache(maxsize=16)
 def attachment_part(attachment: Attachment) -> bytes:
+    """A mailing encodes its file once. Few large ones are remembered, as each takes twice its size and more."""
+    return (_large_part if len(attachment.data) > 100_000 else _small_part)(attachment)
+
+
+def _encoded_part(attachment: Attachment) -> bytes:
     head = _attachment_head(attachment.filename, attachment.content_type, attachment.content_id)
     return head + b"\r\n".join([*_BASE64_LINE.findall(b2a_base64(attachment.data)), b""])
+
+
+_small_part, _large_part = lru_cache(maxsize=16)(_encoded_part), lru_cache(maxsize=2)(_encoded_part)
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,7 @@
 """A stored message, taken apart to be shown in a page."""
 
 import re
+import threading
 from base64 import b64encode
 from dataclasses import dataclass
 from email import message_from_bytes, policy
@@ -8,6 +9,7 @@ from email.message import MIMEPart
 from typing import NamedTuple
 
 _CID_SOURCE = re.compile(r'src="cid:([^"]+)"')
+_reading_a_large_one = threading.Lock()
 
 
 class AttachedFile(NamedTuple):
@@ -25,6 +27,14 @@ class Shown:
 
 
 def read_message(data: bytes) -> Shown:
+    if len(data) < 500_000:
+        return _read(data)
+    # Parsing takes ten times the message's size. It waits for nothing, so threads lose no time by taking turns.
+    with _reading_a_large_one:
+        return _read(data)
+
+
+def _read(data: bytes) -> Shown:
     message = message_from_bytes(data, policy=policy.default)
     images, files = {}, []
     for part in message.walk():

@@ -1,15 +1,17 @@
 """Taking a document in, and handing it out."""
 
-from io import BytesIO
+from contextlib import ExitStack
 from math import ceil
+from tempfile import TemporaryFile
 from typing import Any
 
-from flask import abort, send_file
+from flask import abort, request, send_file
+from sqlalchemy import select
 from werkzeug import Response
 from werkzeug.datastructures import FileStorage
 
 from webapp.cases.models import Document, DocumentContent
-from webapp.db import db
+from webapp.db import blobs, db
 from webapp.records.case_items import LARGEST_DOCUMENT
 
 
@@ -29,9 +31,19 @@ def size_in_words(size: int, language: str = "en") -> str:
 
 def download(document: Document) -> Response:
     """Never shown in the browser, whatever it claims to be."""
-    content = db.session.get(DocumentContent, document.id) or abort(404, "Only this document's name is kept here.")
+    if not db.session.scalar(select(DocumentContent.document_id).filter_by(document_id=document.id)):
+        abort(404, "Only this document's name is kept here.")
     name = "".join(filter(str.isprintable, document.name)) or "document"
-    response = send_file(BytesIO(content.data), "application/octet-stream", as_attachment=True, download_name=name)
+    # By way of a file, so that a slow download holds neither memory nor a database connection.
+    with ExitStack() as on_failure:
+        file = on_failure.enter_context(TemporaryFile())
+        file.writelines(blobs.pieces(DocumentContent.data, document.id))
+        size = file.tell()
+        file.seek(0)
+        response = send_file(file, "application/octet-stream", as_attachment=True, download_name=name)
+        response.content_length = size
+        response.make_conditional(request, accept_ranges=True, complete_length=size)
+        on_failure.pop_all()  # The response closes it.
     response.headers["Cache-Control"] = "no-store"
     response.headers["Content-Security-Policy"] = "sandbox; default-src 'none'"
     return response

@@ -51,7 +51,8 @@ class Creating(Form):
         """Its ref follows from the form as it was sent, so a double click makes one and never edits another."""
         mark = hashlib.sha256(str(self.once.data).encode())
         for value in values.values():
-            mark.update(b"\0" + (value if isinstance(value, bytes) else ascii(value).encode()))
+            mark.update(b"\0")
+            mark.update(value if isinstance(value, bytes) else ascii(value).encode())
         return {"type": record_type, "ref": f"{record_type}-{mark.hexdigest()[:20]}", **values}
 
 

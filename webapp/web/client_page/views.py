@@ -17,11 +17,12 @@ from webapp.db import db
 from webapp.errors import UserError
 from webapp.mail.dates import format_when
 from webapp.mail.templates.defaults import LANGUAGES, base_language
+from webapp.operations.large_requests import Busy
 from webapp.outbox.composing.templates import language_for
 from webapp.records import case_client
 from webapp.records.case_client import TooOften
 from webapp.records.case_items import LARGEST_DOCUMENT
-from webapp.web import once
+from webapp.web import once, oversize
 from webapp.web.access import sessionless
 from webapp.web.cases import documents
 from webapp.web.cases.forms import Creating, TextField
@@ -61,6 +62,10 @@ def reply(token: str) -> ResponseReturnValue:
         form = ReplyForm()
     except RequestEntityTooLarge:
         return _page(_open(token), ReplyForm(formdata=None), "too_large"), 413
+    try:
+        oversize.take_turn()
+    except Busy:
+        return _page(_open(token, form.text.data), form, "busy"), 503
     case = _open(token, form.text.data)
     if not (items := _items(form, case)):
         return _page(case, form, "empty"), 400
