@@ -4,7 +4,7 @@ import tracemalloc
 from base64 import encodebytes
 from codecs import BOM_UTF8
 from contextlib import contextmanager
-from io import BytesIO
+from io import BytesIO, StringIO
 
 import pytest
 from hypothesis import given
@@ -15,11 +15,14 @@ from werkzeug.exceptions import RequestEntityTooLarge
 from tests.support.api import Caller
 from tests.support.browser import sqlite_only
 from tests.support.cases import item, open_case
+from webapp import records
+from webapp.accounts.permissions import COMMAND_LINE
 from webapp.api import record_list
-from webapp.cases.models import Activity, Document
+from webapp.cases.models import Activity, Case, Document
 from webapp.db import db
 from webapp.db.bulk import InParts
 from webapp.errors import UserError
+from webapp.records import json_lines
 
 MB = 2**20
 EMOJI = "\N{GRINNING FACE}"
@@ -68,7 +71,7 @@ def test_cutting_at_a_stray_comma_does_not_hide_it(body):
 
 def test_a_fault_in_a_long_list_is_not_taken_for_a_large_record():
     with pytest.raises(UserError, match="not JSON at column 12"):
-        parsed(b'[{"a": "5" tall"}' + b', {"a": "b"}' * 5000 + b"]")
+        parsed(b'[{"a": "5" tall"}' + b', {"a": "b"}' * 50_000 + b"]")
     with pytest.raises(UserError, match="nested more than 200 deep"):
         parsed(b"[" * 100_000)
 
@@ -93,6 +96,15 @@ def test_long_texts_are_applied_a_part_at_a_time_but_all_or_none(office):
         assert api.post("/records", body).json["new"] == 100
 
 
+@sqlite_only
+def test_a_file_of_many_documents_is_not_in_memory_all_at_once(office):
+    open_case(office)
+    content = encodebytes(bytes(MB)).decode()
+    file = StringIO("\n".join(json.dumps(item("document", f"d{n}", content=content)) for n in range(20)))
+    with allocating_at_most(20 * MB):
+        assert records.apply(json_lines.read(file), COMMAND_LINE).new == 20
+
+
 @pytest.mark.parametrize("make", [os.urandom, bytes], ids=["random", "compressible"])
 def test_a_document_comes_and_goes_with_few_copies(office, sign_in, make):
     open_case(office)
@@ -115,10 +127,10 @@ def test_a_document_comes_and_goes_with_few_copies(office, sign_in, make):
 @sqlite_only
 def test_a_form_is_refused_for_its_text_fields_or_files_in_all(office, sign_in):
     open_case(office)
-    staff = sign_in()
+    staff, case_id = sign_in(), office.get(Case, "permit").id
     for fields in (
         {"content": (BytesIO(b"a"), "a"), **{f"text{n}": "x" * MB for n in range(3)}},
         {f"file{n}": (BytesIO(b"a"), "a") for n in range(11)},
         {f"field{n}": "" for n in range(10_001)},
     ):
-        assert staff.send("/cases/1/document", fields).status_code == 413
+        assert staff.send(f"/cases/{case_id}/document", fields).status_code == 413

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from io import BytesIO
 
 import pytest
-from sqlalchemy import event
+from sqlalchemy import event, select
 from werkzeug import Request, Response
 
 from tests.support.api import Caller
@@ -19,9 +19,10 @@ from tests.support.cases import client_path, inbox, item, open_case
 from tests.support.programs import ROOT, get, running
 from tests.support.records import booking
 from tests.support.services import free_port, wait_until
-from webapp.cases.models import Document
+from webapp.cases.models import Case, Document
 from webapp.db import db
 from webapp.operations import large_requests
+from webapp.outbox.models import StoredMessage
 
 SCAN = os.urandom(large_requests.LARGE_BYTES + 50_000)
 DOCUMENT = item("document", content=b64encode(SCAN).decode())
@@ -54,10 +55,12 @@ def test_only_large_requests_wait_and_past_the_limit_they_keep_their_text(office
     office.drain()
     api, staff, path = Caller(office), sign_in(), client_path(inbox(office, "zoe")[0])
 
+    case_id = office.get(Case, "permit").id
+
     def uploads():
         return (
             api.apply(DOCUMENT),
-            staff.submit("/cases/1?add=document", {"content": (BytesIO(SCAN), "a.pdf"), "visible": True}),
+            staff.submit(f"/cases/{case_id}?add=document", {"content": (BytesIO(SCAN), "a.pdf"), "visible": True}),
             visitor.submit(path, {"text": "My scan", "content": (BytesIO(SCAN), "b.pdf")}),
         )
 
@@ -92,9 +95,10 @@ def test_an_upload_that_is_still_arriving_holds_neither_the_turn_nor_a_connectio
         json.dumps([DOCUMENT]).encode(),
     )
     if by_form:
+        case_id = office.get(Case, "permit").id
         fields = {"csrf_token": staff.token, "content": (BytesIO(SCAN), "a.pdf")}
         form = Request.from_values(method="POST", data=fields)
-        headers, path, body = {"CONTENT_TYPE": form.content_type}, "/cases/1/document", form.get_data()
+        headers, path, body = {"CONTENT_TYPE": form.content_type}, f"/cases/{case_id}/document", form.get_data()
 
     class Arriving(BytesIO):
         def readinto(self, buffer):
@@ -116,11 +120,12 @@ def test_only_a_connection_that_carried_a_large_value_is_closed(office):
         {"type": "event_message", "ref": "m", "event": booking()[1]["ref"], "subject": "a", "text": "b", **file}
     )
     office.drain()
+    mail_id = db.session.scalar(select(StoredMessage.notification_id))
     api, closed = Caller(office), []
     event.listen(db.engine, "close", lambda *_: closed.append(True))
     api.apply(item("activity"))
     assert not closed
-    assert api.get(f"/notifications/{office.history()[0]['id']}/mail.eml").status_code == 200
+    assert api.get(f"/notifications/{mail_id}/mail.eml").status_code == 200
     assert len(closed) == 1
     api.apply(DOCUMENT)
     assert len(closed) > 1

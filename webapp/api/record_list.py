@@ -16,6 +16,7 @@ from webapp.records.apply import Placed
 MOST_RECORDS = 10_000
 MOST_VALUES = 1_000_000
 PART_BYTES = 2**20
+_FEW_VALUES = 50_000  # So few are parsed at once, as looking them over first would take longer.
 # No valid record comes near either of these.
 MOST_TOKENS_IN_A_RECORD = 5000
 MOST_TEXT_IN_A_RECORD = 4 * 2**20
@@ -31,12 +32,13 @@ class RecordList:
         self._file = file
         # With its escaped quotes blanked, a string runs from one quote to the next.
         body = file.read().replace(b"\\\\", b"__").replace(b'\\"', b"__")
-        if len(body) > MOST_VALUES and sum(map(body.count, b",[{")) > MOST_VALUES:
+        if (values := sum(map(body.count, b",[{"))) > MOST_VALUES:
             abort(413, f"the body may hold at most {MOST_VALUES:,} commas and opening brackets")
         if _OBJECT.match(body):
             raise UserError(_NOT_A_LIST)
         self._start = len(BOM_UTF8) if body.startswith(BOM_UTF8) else 0
-        self._cuts = [self._start, *_cuts(body), len(body)]
+        is_small = len(body) <= PART_BYTES and values <= _FEW_VALUES
+        self._cuts = [self._start, *(() if is_small else _cuts(body)), len(body)]
 
     def parts(self) -> Iterator[list[Placed]]:
         numbers = count(1)
@@ -61,6 +63,7 @@ class RecordList:
             raise UserError(_NOT_A_LIST)
         if not data and len(self._cuts) > 2:
             raise UserError("the body is not JSON: its list starts or ends with a comma")
+        _check_number(len(data))
         return data
 
     def _before(self, start: int) -> bytes:
@@ -89,6 +92,10 @@ def _cuts(body: bytes) -> Iterator[int]:
             if not _is_json_so_far(b"[" + body[last_cut + 1 : start] if last_cut else body[:start]):
                 return  # A stray quote has spoiled the count. The parser will stop at it, and say where.
             abort(413, f"record {records} holds more values or text than any type of record takes")
+    _check_number(records)
+
+
+def _check_number(records: int) -> None:
     if records > MOST_RECORDS:
         abort(413, f"a call may hold at most {MOST_RECORDS:,} records, and this has {records:,}")
 

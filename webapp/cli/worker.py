@@ -11,6 +11,7 @@ from webapp.config import Config
 from webapp.db import db
 from webapp.jobs import queues
 from webapp.jobs.worker import Worker
+from webapp.operations import allocator
 
 
 @click.command("worker")
@@ -22,6 +23,7 @@ def command() -> None:
     with connected(config) as app:
         ready = _wait_for_database(stop)
     if ready:
+        allocator.prepare()
         worker = Worker(app)
         worker.start()
         click.echo("The worker is running.")

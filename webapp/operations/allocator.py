@@ -9,7 +9,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From malloc.h
 
 
 def prepare() -> None:
-    """For a process that serves requests, once it has loaded its code."""
+    """For a web process or a worker, once it has loaded its code."""
     if _GLIBC:
         # Left alone, glibc raises both to suit the largest block that was freed, and each thread then keeps up to
         # 64 MB. With these, a block of 1 MB or more goes back as soon as it is freed. See mallopt(3).
