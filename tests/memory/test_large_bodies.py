@@ -5,6 +5,7 @@ from base64 import encodebytes
 from codecs import BOM_UTF8
 from contextlib import contextmanager
 from io import BytesIO, StringIO
+from urllib.parse import urlencode
 
 import pytest
 from hypothesis import given
@@ -134,3 +135,12 @@ def test_a_form_is_refused_for_its_text_fields_or_files_in_all(office, sign_in):
         {f"field{n}": "" for n in range(10_001)},
     ):
         assert staff.send(f"/cases/{case_id}/document", fields).status_code == 413
+
+
+@sqlite_only
+def test_a_long_form_is_unquoted_whole_and_in_little_memory(office):
+    fields = [("text", f"a+b &=%41\r\né{EMOJI}" * 40_000), ("empty", ""), ("é", "1"), ("é", "2")]
+    body = urlencode(fields).encode()
+    posted = office.app.test_request_context(method="POST", data=body, content_type="application/x-www-form-urlencoded")
+    with posted, allocating_at_most(8 * len(body)):
+        assert list(posted.request.form.items(multi=True)) == fields

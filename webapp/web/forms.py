@@ -73,11 +73,10 @@ class Form(FlaskForm):
         if request.method != "POST" or "resumed" in request.form:
             return False
         is_valid = self.validate(extra_validators)
-        if self.shown.mark_clashes(self.together) or not is_valid:
-            return False
+        has_clashes = self.shown.mark_clashes(self.together)
         with self.catching():
             oversize.take_turn()
-            return True
+            return is_valid and not has_clashes
         return False
 
     def values(self, *without: str) -> dict[str, Any]:

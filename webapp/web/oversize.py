@@ -5,9 +5,11 @@ over its limit, so the form refuses it as it would any other, in its own words.
 """
 
 import os
+import re
 from io import BytesIO
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
+from urllib.parse import unquote_to_bytes
 
 from flask import Request, request
 from werkzeug.datastructures import FileStorage, ImmutableMultiDict
@@ -22,6 +24,8 @@ MOST_BYTES = 2 * 1024 * 1024  # Of a request with no upload, and of the text bes
 LARGEST_UPLOAD = 1024**3  # A larger request is not even read.
 END_BYTES = 256 * 1024
 MOST_FIELDS, MOST_FILES = 10_000, 10  # Far more than any form has.
+_SLICE_BYTES = 16 * 1024
+_SLICE = re.compile(rb".{1,%d}[^%%]*" % _SLICE_BYTES, re.DOTALL)  # It never ends inside an escape.
 
 
 class ShortenedBody:
@@ -86,6 +90,9 @@ class _Parser(FormDataParser):
             large_requests.before_reading()
             if (data := stream.read()).count(b"&") >= MOST_FIELDS:
                 raise RequestEntityTooLarge
+            if len(data) > _SLICE_BYTES:
+                pairs = (field.partition(b"=") for field in data.split(b"&") if field)
+                return stream, self.cls((_unquoted(name), _unquoted(text)) for name, _, text in pairs), self.cls()
             source = BytesIO(data)
         _, form, files = super().parse(source, mimetype, content_length, options)
         return stream, form, files
@@ -130,6 +137,11 @@ def take_turn() -> None:
     """Before a form's files are read into memory. Raises `Busy`."""
     texts = sum(len(text) for _, text in request.form.items(multi=True))
     large_requests.take_turn(texts + sum(_size(file.stream) for _, file in request.files.items(multi=True)))
+
+
+def _unquoted(text: bytes) -> str:
+    """A slice at a time, because the standard library needs 200 bytes of memory for each escape that it is given."""
+    return b"".join(map(unquote_to_bytes, _SLICE.findall(text.replace(b"+", b" ")))).decode(errors="replace")
 
 
 def _size(file: IO[bytes]) -> int:
