@@ -87,6 +87,8 @@ class Pool:
         # A pool that has run dry could have sent more than it did.
         pace = len(sizes) * (1 if self._waiting or len(sizes) < 2 * self._most else 4)
         size = max(2 * self._most, min(pace, _LARGEST_CLAIM, _MOST_BYTES * len(sizes) // (sum(sizes) or 1)))
+        if self._taken:  # After a rest there is no pace to go by, but large messages are likely to be followed by more.
+            size = min(size, max(self._most, 4 * _MOST_BYTES // self._taken[-1][1]))
         self._low_mark = size // 2
         return size
 
