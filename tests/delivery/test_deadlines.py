@@ -124,3 +124,13 @@ def test_mail_that_has_been_handed_over_is_not_given_up_for_urgent_mail(office, 
         office.smtp.release()
         wait_until(lambda: statuses(office) == {"sent": 3})
     assert [outcomes(entry) for entry in office.history()] == [["sent"]] * 3
+
+
+def test_awaited_mail_is_not_put_behind_a_mail_on_which_the_server_then_stalls(office, impatient):
+    office.set_env(SMTP_CONNECTIONS=1)
+    office.smtp.hold()
+    drafts.add([trial.draft(f"{name}@example.org", "Ines") for name in ("first", "second")])
+    db.session.commit()
+    with office.worker():
+        office.smtp.wait_for(2, 30)
+        office.smtp.release()

@@ -7,7 +7,7 @@ from tests.support.records import crowd, event, notices_to, person, registration
 from tests.support.services import wait_until
 from webapp import clock, config
 from webapp.db import db
-from webapp.delivery import leases
+from webapp.delivery import heartbeats, leases
 from webapp.jobs import tick
 from webapp.outbox import states
 from webapp.outbox.models import Notification
@@ -77,3 +77,16 @@ def test_a_worker_whose_clock_is_ahead_still_counts_the_others_connections(offic
     assert len(leases.acquire(account, 3, "on time")) == 3
     office.wait(minutes=2)
     assert leases.acquire(account, 3, "ahead") == []
+
+
+def test_a_connection_whose_lease_has_lapsed_ends_and_its_mail_goes_on_a_new_one(office, monkeypatch):
+    monkeypatch.setattr(leases, "RENEW_SECONDS", 0.05)
+    office.set_env(SMTP_CONNECTIONS=1)
+    office.smtp.rtt = 0.02
+    office.apply(*notices_to(*crowd(100)))
+    with office.worker():
+        office.smtp.wait_for(3)
+        db.session.execute(update(leases.Lease).values(expires_at=heartbeats.shared_time()))
+        db.session.commit()
+        wait_until(lambda: statuses(office) == {"sent": 100})
+    assert (office.smtp.connections > 1, copies(office.smtp)) == (True, dict.fromkeys(crowd(100), 1))

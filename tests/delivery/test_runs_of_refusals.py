@@ -3,8 +3,8 @@
 import pytest
 from sqlalchemy import func, select
 
-from tests.support.outbox import act, copies, holds, outcomes, statuses
-from tests.support.records import crowd, notices_to
+from tests.support.outbox import SEVEN_DAYS_BEFORE, act, copies, holds, outcomes, statuses
+from tests.support.records import booking, crowd, notice, notices_to, person
 from tests.support.services import wait_until
 from tests.support.smtp import SmtpServer
 from webapp.db import db
@@ -13,10 +13,6 @@ from webapp.outbox.models import Notification
 from webapp.outbox.suppressions import Suppression
 
 DENIED = "554 5.7.1 Recipient address rejected: Access denied"
-
-
-def named(prefix, count):
-    return [f"{prefix}{number}" for number in range(count)]
 
 
 def verdicts(office):
@@ -93,10 +89,10 @@ def test_a_block_that_returns_fails_not_even_the_last_few(office):
 @pytest.mark.parametrize(
     "names",
     [
-        [*named("reject", 80), *crowd(3)],
-        [*named("spam", 40), "zoe"],
-        [*named("reject", 30), *crowd(3), *named("rejected", 30), "zoe"],
-        [name for pair in zip(named("reject", 30), crowd(30), strict=True) for name in pair] + named("rejected", 30),
+        [*crowd(80, "reject"), *crowd(3)],
+        [*crowd(40, "spam"), "zoe"],
+        [*crowd(30, "reject"), *crowd(3), *crowd(30, "rejected"), "zoe"],
+        [name for pair in zip(crowd(30, "reject"), crowd(30), strict=True) for name in pair] + crowd(30, "rejected"),
     ],
     ids=["dead first", "refused after the dot", "dead around", "dead among and after"],
 )
@@ -110,7 +106,7 @@ def test_a_list_with_many_dead_addresses_goes(office, names):
 
 
 def test_with_only_dead_addresses_the_next_mail_goes_without_the_long_wait_and_settles_them(office):
-    office.apply(*notices_to(*named("reject", 12)))
+    office.apply(*notices_to(*crowd(12, "reject")))
     for _ in range(34):
         office.drain()
     assert "send a test mail" in holds()["paused"]
@@ -123,7 +119,7 @@ def test_with_only_dead_addresses_the_next_mail_goes_without_the_long_wait_and_s
 
 
 def test_mail_that_is_refused_as_it_was_before_is_no_run(office):
-    office.apply(*notices_to(*(name for pair in zip(named("tempfail", 8), crowd(8), strict=True) for name in pair)))
+    office.apply(*notices_to(*(name for pair in zip(crowd(8, "tempfail"), crowd(8), strict=True) for name in pair)))
     office.set_env(SMTP_CONNECTIONS=1)
     for _ in range(4):
         office.tick()
@@ -177,3 +173,89 @@ def test_the_fallback_takes_the_mail_of_a_blocked_account(office):
         office.apply(*notices_to(*crowd(30)))
         office.drain()
         assert copies(spare) == dict.fromkeys(crowd(30), 1)
+
+
+def test_a_blocked_account_stays_paused_until_it_accepts_a_mail_that_its_fallback_leaves_it(office):
+    with SmtpServer() as spare:
+        office.set_env(MAIL_ACCOUNT_SPARE=spare.url)
+        office.settings(fallback_account="spare")
+        office.smtp.script("rcpt", DENIED)
+        for names in (crowd(10), [], ["ann"]):
+            office.apply(*notices_to(*names))
+            office.drain()
+            assert list(holds()) == ["paused"]
+        office.smtp.script_clear()
+        office.apply(*notices_to("zoe"))
+        office.drain()
+        assert (copies(office.smtp), len(spare.received), holds()) == ({"zoe": 1}, 11, {})
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [("550 5.4.6 Unusual sending activity",) * 2, ("550 No such user", "550 No such account: it is locked")],
+)
+def test_a_refusal_early_in_a_mailing_does_not_excuse_a_later_block(office, first, then):
+    office.smtp.script("rcpt", first, after=5, times=2)
+    office.smtp.script("rcpt", then, after=30)
+    office.apply(*notices_to(*crowd(90)))
+    office.drain()
+    assert (len(office.history(verdict="failed")) <= 2, list(holds())) == (True, ["paused"])
+
+
+def test_a_mailing_that_is_refused_for_its_content_does_not_hold_up_reminders(office):
+    office.apply(*booking(reminders=["7d"]), notify=False)
+    office.move_to(SEVEN_DAYS_BEFORE)
+    office.apply(*notices_to(*crowd(150, "spam")))
+    office.drain()
+    assert (copies(office.smtp), verdicts(office), holds()) == ({"zoe": 1}, ["accepted", "failed"], {})
+
+
+def test_mail_to_the_senders_own_domain_does_not_show_that_the_server_relays(office):
+    outside = [
+        record for name in crowd(12, "spam") for record in (person(name, email=f"{name}@far.example"), notice(name))
+    ]
+    office.apply(*outside)
+    office.drain()
+    office.apply(*notices_to("boss"))
+    office.drain()
+    assert (copies(office.smtp), verdicts(office), list(holds())) == ({"boss": 1}, ["accepted", "pending"], ["paused"])
+
+
+def test_greylisting_is_no_run(office):
+    office.smtp.script("rcpt", "450 4.2.0 Recipient address rejected: Greylisted")
+    office.apply(*notices_to(*crowd(12)))
+    office.drain()
+    assert (total(Notification.attempts_used), holds()) == (12, {})
+
+
+def test_bcc_copies_outlast_a_block(office):
+    office.settings(bcc_emails=["archive@example.org"])
+    office.smtp.script("rcpt", DENIED, after=10)
+    office.apply(*notices_to(*crowd(30)))
+    for _ in range(6):
+        office.drain()
+    office.smtp.script_clear()
+    office.drain()
+    assert copies(office.smtp) == dict.fromkeys(crowd(30), 1) | {"archive": 30}
+
+
+def test_retries_that_meet_another_refusal_make_a_run(office):
+    office.settings(event_attempts=2)
+    office.set_env(SMTP_CONNECTIONS=1)
+    office.apply(*notices_to(*(name for pair in zip(crowd(8, "flaky"), crowd(8), strict=True) for name in pair)))
+    office.tick()
+    office.wait(minutes=11)
+    office.smtp.script("rcpt", "454 4.7.1 Access denied")
+    office.drain()
+    assert (verdicts(office), list(holds())) == (["accepted", "pending"], ["paused"])
+
+
+def test_mail_that_a_mistaken_suppression_skipped_goes_after_all(office):
+    office.smtp.script("rcpt", "550 5.1.1 No such user")
+    office.apply(*notices_to("zoe"))
+    office.tick()
+    office.apply(notice("zoe", "second"), *notices_to(*crowd(12)))
+    office.drain()
+    office.smtp.script_clear()
+    office.drain()
+    assert copies(office.smtp) == dict.fromkeys(crowd(12), 1) | {"zoe": 2}

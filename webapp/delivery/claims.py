@@ -133,7 +133,7 @@ def candidates(
     if not limits:
         return _lock(_due(selection, which, routing, selection.priorities).order_by(*_IN_TURN).limit(most))
     # What a limit allows goes to the most pressing of all the due mail, so some may be left to another job.
-    rivals = [one for one in (Priority if routing.runs_come else selection.priorities) if _left(limits, one) > 0]
+    rivals = _rivals(selection, routing, limits)
     order = (deadline(routing.now), *_IN_TURN)
     rows = _lock(_due(selection, which, routing, rivals).order_by(*order).limit(most)) if rivals else []
     return [row for row in _within(limits, rows) if row.priority in selection.priorities]
@@ -154,15 +154,22 @@ def for_probe(
     query = _due(selection, which, routing, [one for one in selection.priorities if _left(limits, one) > 0])
     if cause != Cause.BLOCKED:
         return _lock(query.order_by(*_FOR_PROBE).limit(1))
-    # Dead addresses tend to stand together, so these are the newest and some at random.
-    others = query.where(NOT_GIVEN_BACK)
-    rows = _lock(others.order_by(_N.priority, _N.id.desc()).limit(1))
-    rest = others.where(_N.id.not_in([row.id for row in rows])).order_by(_N.priority, func.random())
-    rows += _lock(rest.limit(_UNTRIED_IN_A_PROBE - 1)) if rows else []
+    # The refused mail may share a list or a text with the next in the queue. So these are the newest of each priority,
+    # and some at random.
+    others = _due(selection, which, routing, priorities := _rivals(selection, routing, limits)).where(NOT_GIVEN_BACK)
+    newest = others.order_by(_N.next_attempt_at.desc(), _N.id.desc()).limit(1)
+    rows = [row for priority in priorities for row in _lock(newest.where(_N.priority == priority))]
+    rest = others.where(_N.id.not_in([row.id for row in rows])).order_by(func.random())
+    rows += _lock(rest.limit(_UNTRIED_IN_A_PROBE - len(rows))) if rows else []
     refused = _due(selection, which, routing, tuple(Priority)) if rows else query
     first = _lock(refused.where(~NOT_GIVEN_BACK).order_by(func.random()).limit(1))
     both = _within(limits, [*first, *rows])
     return _within(limits, rows) if rows and len(both) == 1 else both
+
+
+def _rivals(selection: Selection, routing: Routing, limits: Sequence[Limit]) -> list[Priority]:
+    """The priorities of the mail that could go now, by this job or another."""
+    return [one for one in (Priority if routing.runs_come else selection.priorities) if _left(limits, one) > 0]
 
 
 def _due(

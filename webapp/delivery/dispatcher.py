@@ -31,6 +31,7 @@ from webapp.delivery.routing import Routing
 from webapp.outbox import due, pauses, states
 from webapp.outbox.models import Priority
 from webapp.transports.accounts import Account
+from webapp.transports.base import Cause
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 20.0  # For a free connection, before the mail is left for later.
@@ -212,7 +213,9 @@ class Dispatcher:
             for pool in self._pools:
                 pool.make_way()
             if held := [lease for pool in self._pools for lease in pool.leases]:
-                await self._recorder.database.write(partial(leases.renew, held))
+                renewed = await self._recorder.database.write(partial(leases.renew, held))
+                for pool in self._pools:
+                    pool.leases.difference_update(set(held).difference(renewed or ()))
 
     async def _keep_reporting(self) -> None:
         """From the event loop, so that a report shows that sending is alive and not only the process."""
@@ -284,7 +287,7 @@ def _probes_by_connecting(paused: AnyRow, routing: Routing) -> bool:
     """Only with no mail to probe with. Timed mail makes the better probe, if a run is sure to come for it."""
     sendable = tuple(Priority) if routing.runs_come else due.AT_ONCE
     is_idle = paused.probe_at <= routing.now and not routing.has_due(paused.account, sendable)
-    return is_idle and pauses.take_probe(paused, routing.now)
+    return paused.cause != Cause.BLOCKED and is_idle and pauses.take_probe(paused, routing.now)
 
 
 def _as_messages(

@@ -1,7 +1,7 @@
 """Sharing an account's connections among workers. Each open one holds a lease, which lapses if its worker dies."""
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from sqlalchemy import delete, func, insert, select, update
@@ -39,9 +39,14 @@ def acquire(account: Account, wanted: int, holder: str) -> list[str]:
     return ids
 
 
-def renew(ids: Collection[str]) -> None:
-    db.session.execute(update(Lease).where(Lease.id.in_(ids)).values(expires_at=shared_time(LIFE)))
+def renew(ids: Collection[str]) -> Sequence[str]:
+    """Gives those that had not lapsed. Another worker may have taken the place of one that had."""
+    statement = update(Lease).where(Lease.id.in_(ids), Lease.expires_at > shared_time()).returning(Lease.id)
+    renewed = db.session.scalars(
+        statement.values(expires_at=shared_time(LIFE)).execution_options(synchronize_session=False)
+    ).all()
     db.session.commit()
+    return renewed
 
 
 def release(lease: str) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from zstandard import ZstdCompressor
 
@@ -26,6 +26,15 @@ from webapp.transports.base import Message, Result
 BYTES_IN_A_WRITE = 2**21  # Writing makes several copies of them in memory.
 
 
+class Refusal(NamedTuple):
+    """What `refusals` keeps of one."""
+
+    signature: str  # Its codes and cause. Like refusals share it.
+    wording: str  # The same with its words, but for ids and addresses.
+    blames_mailbox: bool
+    inside: bool  # The recipient is at the sender's own domain.
+
+
 @dataclass(eq=False, slots=True)
 class OutgoingMessage(Message):
     mail: NotificationRow
@@ -38,7 +47,7 @@ class OutgoingMessage(Message):
     template: str | None = None
     is_probe: bool = False
     is_urgent: bool = False  # It may take the connection of a mail on which the server has stalled.
-    after_refusals: frozenset[str] = frozenset()  # The signatures of those that came just before its turn.
+    after_refusals: frozenset[Refusal] = frozenset()  # Those that came just before its turn.
     checked_at: float = field(default_factory=time.monotonic)
     mark: asyncio.Future[bool] | None = None  # Set once its mark is asked for. True if that was committed.
     permitted: bool | None = None  # The answer, once its connection has asked to hand it over.

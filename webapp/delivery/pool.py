@@ -52,7 +52,7 @@ class Pool:
 
     def __init__(self, account: Account, recorder: Recorder, checks: DatabaseThread, has_room: asyncio.Event) -> None:
         self.account, self.recorder, self.checks, self._has_room = account, recorder, checks, has_room
-        self.leases: set[str] = set()
+        self.leases: set[str] = set()  # A connection whose lease has left this ends after its present mail.
         self.tasks: set[asyncio.Task[None]] = set()
         self.halted = False  # By a fault of the account, until the next claim, or by `close`.
         self._most = min(account.connections, MOST_CONNECTIONS)
@@ -151,8 +151,12 @@ class Pool:
 
     # What a connection's source calls.
 
-    def take(self, last: Priority) -> OutgoingMessage | None:
-        if not self._waiting or self._waiting[0].mail.priority > last:
+    def take(self, lease: str | None, *, behind_another: bool) -> OutgoingMessage | None:
+        """The extra connection has no lease. Awaited mail never goes behind another, on which the server may stall."""
+        if not self._waiting or (lease and lease not in self.leases):
+            return None
+        is_awaited = self._waiting[0].mail.priority == Priority.AWAITED
+        if (is_awaited and behind_another) or not (is_awaited or lease):
             return None
         self._waiting[0].after_refusals = self.refusals.before_now()
         self._taken.append((monotonic(), len(self._waiting[0].data)))
@@ -186,9 +190,9 @@ class Pool:
     async def _run_connection(self, lease: str) -> None:
         connection, refusal = None, None
         try:
-            while await self._wait_for_mail():
+            while await self._wait_for_mail() and lease in self.leases:
                 if connection and connection.usable:
-                    await self._send_on(connection)
+                    await self._send_on(connection, lease)
                 else:
                     connection = await self.account.transport.connect()
         except Exception as error:
@@ -198,6 +202,8 @@ class Pool:
         self._open -= 1
         if refusal:
             self._after_refusal(refusal, crowded)
+        elif not self._open:
+            self._release_waiting()
         if connection:
             await connection.close()
         await self.recorder.database.write(partial(leases.release, lease))
@@ -208,7 +214,7 @@ class Pool:
         try:
             with suppress(ConnectFailed):
                 connection = await self.account.transport.connect()
-                await self._send_on(connection, Priority.AWAITED)
+                await self._send_on(connection, None)
                 await connection.close()
         finally:
             self._has_extra = False
@@ -225,8 +231,8 @@ class Pool:
                     break
         return bool(self._waiting)
 
-    async def _send_on(self, connection: Connection, last: Priority = Priority.SCHEDULED) -> None:
-        self._sending.add(source := _Source(self, last))
+    async def _send_on(self, connection: Connection, lease: str | None) -> None:
+        self._sending.add(source := _Source(self, lease))
         self.recorder.count_sending(1)
         try:
             async with source.ending:
@@ -315,8 +321,8 @@ class Pool:
 class _Source:
     """What one connection takes its mail from. The rules that hold for every transport are here."""
 
-    def __init__(self, pool: Pool, last: Priority) -> None:
-        self._pool, self._recorder, self._last = pool, pool.recorder, last
+    def __init__(self, pool: Pool, lease: str | None) -> None:
+        self._pool, self._recorder, self._lease = pool, pool.recorder, lease
         self.unreported: list[OutgoingMessage] = []
         self.moved_at = monotonic()
         self.ending = asyncio.timeout(None)
@@ -330,7 +336,7 @@ class _Source:
         self.ending.reschedule(0)
 
     async def take(self) -> OutgoingMessage | None:
-        while message := self._pool.take(self._last):
+        while message := self._pool.take(self._lease, behind_another=bool(self.unreported)):
             self.unreported.append(message)
             if monotonic() - message.checked_at <= FRESH_SECONDS or await self._is_still_valid(message):
                 return message

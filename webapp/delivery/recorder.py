@@ -216,9 +216,10 @@ def record(messages: Sequence[OutgoingMessage], now: datetime) -> set[int]:
                 copies += bcc.drafts_for(mail, message.address, message.site.settings)
         elif message.data and mail.id in written:
             unsent.append((mail.id, mail.claim))
+    refusals.note_proofs(attempted, now)
     suspect = refusals.in_doubt(attempted, now)
     insert_many(Attempt, [_attempt(message, result, suspect.get(message), now) for message, result in attempted])
-    refusals.judge(suspect, now)
+    refusals.judge(attempted, suspect, now)
     if unsent:
         stored = tuple_(StoredMessage.notification_id, StoredMessage.claim)
         db.session.execute(delete(StoredMessage).where(stored.in_(unsent)))

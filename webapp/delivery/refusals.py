@@ -1,51 +1,47 @@
 """Telling by its behaviour whether an account is at fault, since a server that has blocked one may say anything.
 
 A run of like refusals, with no mail accepted between them, pauses the account and gives those mails their attempts
-back. An account that accepts a mail straight after refusing another is sound, and such refusals are judged as usual.
+back. A mail that is accepted straight after a refusal is proof that the account is sound, and ends the pause. The mail
+that was given back is then tried again and judged as usual. A block could also have ended just then, and could return,
+so the proof covers other mail only if a probe gave it, or if the refusal blamed a mailbox.
 """
 
+import hashlib
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from time import monotonic
 
-from sqlalchemy import exists, select, update
+from sqlalchemy import exists, func, select, update
 
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among
-from webapp.delivery.messages import OutgoingMessage
+from webapp.delivery.messages import OutgoingMessage, Refusal
 from webapp.outbox import pauses, replies, states, suppressions, verdicts
 from webapp.outbox.models import Attempt, Notification, Outcome, Status
 from webapp.transports.base import Cause, Disposition, Result
-from webapp.transports.causes import LINE_CODES
+from webapp.transports.causes import GREYLISTING, LINE_CODES, words_of
 
 SHORTEST_RUN = 5  # In addresses.
 _RUN_ABOUT_MAILBOXES = 10  # Real lists have a few dead addresses in a row.
 _ABOUT_MAILBOXES = (Cause.UNKNOWN_MAILBOX, Cause.MAILBOX_FULL)
 _LONGEST_RUN = timedelta(days=1)
 _STRAIGHT_AFTER_SECONDS = 10  # Less than the shortest wait for a probe, during which a block may end.
-_SOUND_FOR = timedelta(minutes=10)
 _IN_FLIGHT = timedelta(seconds=5)
 _A, _N = Attempt.__table__.c, Notification.__table__.c
 _EARLIER = Attempt.__table__.alias("earlier").c
-
-
-def signature(result: Result) -> str | None:
-    """What like refusals share, whatever ids and addresses they quote. None unless the provider refused the mail."""
-    if result.disposition not in (Disposition.TEMPORARY, Disposition.PERMANENT):
-        return None
-    code, enhanced = LINE_CODES.findall(result.detail)[0]
-    return f"{code} {enhanced} {result.cause}" if code else None
+Attempted = Sequence[tuple[OutgoingMessage, Result]]
 
 
 class Recent:
     """One pool's latest refusals. Only a process itself can tell exactly which mail began after which had ended."""
 
     def __init__(self) -> None:
-        self._at: dict[str, float] = {}
+        self._at: dict[Refusal, float] = {}
         self.in_a_row = 0
 
-    def before_now(self) -> frozenset[str]:
+    def before_now(self) -> frozenset[Refusal]:
         if self._at:
             since = monotonic() - _STRAIGHT_AFTER_SECONDS
             self._at = {refusal: at for refusal, at in self._at.items() if at > since}
@@ -54,64 +50,124 @@ class Recent:
     def add(self, message: OutgoingMessage, result: Result, behind_it: Sequence[OutgoingMessage]) -> None:
         if result.disposition is Disposition.ACCEPTED:
             self.in_a_row = 0
-            if message.mail.cause == Cause.BLOCKED:  # What was refused before goes now, so a block has ended.
+            if _was_given_back(message):  # What was refused before goes now, so a block has ended.
                 self._at.clear()
-            if message.after_refusals:
-                message.after_refusals = message.after_refusals.intersection(self._at)
-        elif refusal := signature(result):
+            if message.after_refusals:  # Each refusal is answered once, or it would vouch for a later block too.
+                answered = (one for one in message.after_refusals if _answers(message, one))
+                message.after_refusals = frozenset(one for one in answered if self._at.pop(one, None))
+        elif refusal := _refusal(message, result):
             self.in_a_row += 1
             self._at[refusal] = monotonic()
             for following in behind_it:
                 following.after_refusals |= {refusal}
 
 
-def in_doubt(attempted: Sequence[tuple[OutgoingMessage, Result]], now: datetime) -> dict[OutgoingMessage, str]:
-    """The signature of each refusal that may be its account's fault. Notes first which accounts have proved sound."""
-    proofs: dict[str, frozenset[str]] = {}
-    refused = {}
+def note_proofs(attempted: Attempted, now: datetime) -> None:
+    """Resume each account that has proved sound, and write down which refusals that covers."""
+    covered: dict[str, set[str] | None] = {}
     for message, result in attempted:
-        if result.disposition is Disposition.ACCEPTED:
-            if message.after_refusals or message.mail.cause == Cause.BLOCKED:
-                proofs[message.account] = message.after_refusals
-        # BCC copies share one address, and a mail that is refused as it was before says nothing new.
-        elif not message.mail.copy_of_id and message.mail.cause != result.cause and (refusal := signature(result)):
-            refused[message] = refusal
-    for account, despite in proofs.items():
+        if result.disposition is Disposition.ACCEPTED and (answered := message.after_refusals):
+            wordings = {one.wording for one in answered if one.blames_mailbox or message.is_probe}
+            signatures = {one.signature for one in answered}
+            covered[message.account] = {*(covered.get(message.account) or ()), *signatures, *wordings}
+        elif result.disposition is Disposition.ACCEPTED and _was_given_back(message):
+            covered[message.account] = None
+    for account, despite in covered.items():
         pauses.note_sound(account, despite, now)
         pauses.resume(account, pauses.AccountState.cause == Cause.BLOCKED)
+
+
+def in_doubt(attempted: Attempted, now: datetime) -> dict[OutgoingMessage, str]:
+    """The signature of each refusal that may be its account's fault."""
+    refused = {message: refusal for message, result in attempted if (refusal := _refusal(message, result))}
+    if not refused:
+        return {}
     state = pauses.AccountState.__table__
-    proved = db.session.execute(select(state).where(state.c.sound_at > now - _SOUND_FOR)).all() if refused else []
+    proofs = {
+        row.account: row for row in db.session.execute(select(state).where(state.c.sound_at > now - pauses.SOUND_FOR))
+    }
+    last_time = _last_signatures([message.mail.id for message in refused if message.mail.attempts_used])
     return {
-        message: refusal
+        message: refusal.signature
         for message, refusal in refused.items()
-        if not any(_vouches(proof, message, refusal) for proof in proved)
+        # A mail that is refused just as it was the last time says nothing new.
+        if (_was_given_back(message) or last_time.get(message.mail.id) != refusal.signature)
+        and not _is_covered(message, refusal, proofs.get(message.account))
     }
 
 
-def judge(suspect: Mapping[OutgoingMessage, str], now: datetime) -> None:
-    """Pause the account of each of these refusals that belongs to a run. Their attempts must be written."""
+def judge(attempted: Attempted, suspect: Mapping[OutgoingMessage, str], now: datetime) -> None:
+    """Pause each account that has made a run, and give its attempts back. The attempts must be written."""
     alike = defaultdict(list)
-    for message, refusal in suspect.items():
-        alike[message.account, refusal].append(message)
-    for (account, refusal), messages in sorted(alike.items(), key=lambda each: each[0]):
-        mail, result = messages[-1].mail, messages[-1].outcome
-        assert isinstance(result, Result)
-        if run := _run_of(account, refusal, result, now):
-            detail = replies.for_anyone(result.detail, result.cause, mail.id, mail.permission)
-            fault = Result(Disposition.ACCOUNT, detail, Cause.BLOCKED)
-            pauses.pause(account, fault, now, probed=any(message.is_probe for message in messages))
-            _give_back([attempt for attempt in run if not attempt.given_back], result)
-            for message in messages:
-                message.pause = fault
+    for message, result in attempted if suspect else ():
+        if message in suspect:
+            alike[message.account, suspect[message]].append((message, result))
+    for (account, signature), refused in sorted(alike.items(), key=lambda each: each[0]):
+        latest = refused[-1][1]
+        recent, is_run = _like_refusals(account, signature, latest, now)
+        if is_run:
+            _pause(account, refused, now)
+        # Those that were on the wire as a run was seen belong to it, even if the block has ended since.
+        if is_run or any(attempt.given_back and attempt.at > now - _IN_FLIGHT for attempt in recent):
+            _give_back([attempt for attempt in recent if not attempt.given_back], latest)
 
 
-def _vouches(proof: AnyRow, message: OutgoingMessage, refusal: str) -> bool:
-    """Only for the mail that was due by then: the same words may mean a block to later mail."""
-    return proof.account == message.account and refusal in proof.sound_despite and message.mail.due_at <= proof.sound_at
+def _refusal(message: OutgoingMessage, result: Result) -> Refusal | None:
+    """None unless the provider refused this mail. Greylisting ends for each address by itself, so it is none either."""
+    if result.disposition not in (Disposition.TEMPORARY, Disposition.PERMANENT):
+        return None
+    words, signature = words_of(result.detail), _signature(result.detail, result.cause)
+    if not signature or (result.disposition is Disposition.TEMPORARY and re.search(GREYLISTING, words)):
+        return None
+    its_own = {*re.findall(r"\w+", message.address.lower())}
+    wording = [word for word in re.findall(r"\w+", words) if word.isalpha() and word not in its_own]
+    # A hash, since a reply may quote the mail.
+    digest = hashlib.sha256(" ".join([signature, *wording]).encode()).hexdigest()[:16]
+    return Refusal(signature, digest, result.cause in _ABOUT_MAILBOXES, _stays_inside(message))
 
 
-def _run_of(account: str, refusal: str, latest: Result, now: datetime) -> list[AnyRow]:
-    """The like refusals since the account last accepted a mail, if they are enough to blame it."""
+def _signature(detail: str, cause: str | None) -> str | None:
+    code, enhanced = LINE_CODES.findall(detail)[0]
+    return f"{code} {enhanced} {cause}" if code else None
+
+
+def _last_signatures(ids: Collection[int]) -> dict[int, str | None]:
+    query = select(_A.notification_id, _A.detail, _A.cause).where(among(_A.notification_id, ids)).order_by(_A.id)
+    return {one: _signature(detail, cause) for one, detail, cause in (db.session.execute(query) if ids else ())}
+
+
+def _was_given_back(message: OutgoingMessage) -> bool:
+    return message.mail.cause == Cause.BLOCKED
+
+
+def _stays_inside(message: OutgoingMessage) -> bool:
+    return message.recipient.rpartition("@")[2].lower() == message.sender.rpartition("@")[2].lower()
+
+
+def _answers(accepted: OutgoingMessage, refusal: Refusal) -> bool:
+    """A server that will not relay for this account still takes mail for the sender's own domain."""
+    return refusal.blames_mailbox or refusal.inside or not _stays_inside(accepted)
+
+
+def _is_covered(message: OutgoingMessage, refusal: Refusal, proof: AnyRow | None) -> bool:
+    """Never mail that fell due later, to which the same words may mean a block."""
+    if not proof or message.mail.due_at > proof.sound_at:
+        return False
+    return (refusal.signature if _was_given_back(message) else refusal.wording) in proof.sound_despite
+
+
+def _pause(account: str, refused: Attempted, now: datetime) -> None:
+    mail, result = refused[-1][0].mail, refused[-1][1]
+    detail = replies.for_anyone(result.detail, result.cause, mail.id, mail.permission)
+    fault = Result(Disposition.ACCOUNT, detail, Cause.BLOCKED)
+    pauses.pause(account, fault, now, probed=any(message.is_probe for message, _ in refused))
+    pauses.note_sound(account, None, now)
+    for message, _ in refused:
+        message.pause = fault
+
+
+def _like_refusals(account: str, refusal: str, latest: Result, now: datetime) -> tuple[list[AnyRow], bool]:
+    """Those since the account last accepted a mail, and whether they are enough to blame it."""
     columns = (_A.id, _A.at, _A.duration_ms)
     its = (_A.account == account, _A.at > now - _LONGEST_RUN)
     last = select(*columns).where(*its, _A.outcome == Outcome.SENT).order_by(_A.at.desc()).limit(1)
@@ -126,8 +182,7 @@ def _run_of(account: str, refusal: str, latest: Result, now: datetime) -> list[A
     found = list(db.session.execute(query.where(_A.at > since)))
     after = [one for one in found if not accepted or one.id > accepted.id or _began(one) > _began(accepted)]
     needed = _RUN_ABOUT_MAILBOXES if latest.cause in _ABOUT_MAILBOXES else SHORTEST_RUN
-    is_run = any(one.blamed for one in after) or len({one.to_address for one in after}) >= needed
-    return found if is_run else []
+    return found, any(one.blamed for one in after) or len({one.to_address for one in after}) >= needed
 
 
 def _began(attempt: AnyRow) -> datetime:
@@ -143,4 +198,7 @@ def _give_back(attempts: Sequence[AnyRow], like: Result) -> None:
     db.session.execute(update(_N.id.table).where(among(_N.id, ids)).values(states.given_back()))
     given = [one.id for one in attempts if one.notification_id in ids]
     db.session.execute(update(_A.id.table).where(among(_A.id, given)).values(given_back=True))
-    suppressions.lift_caused_by(ids)
+    for address, since in suppressions.lift_caused_by(ids):
+        skipped = (_N.cause == suppressions.Scope.SUPPRESSED, _N.finished_at >= since, ~verdicts.REPLACED)
+        to_it = func.lower(_N.to_address) == address.lower()
+        db.session.execute(update(_N.id.table).where(*skipped, to_it).values(states.unskipped()))

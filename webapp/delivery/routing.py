@@ -57,7 +57,11 @@ class Routing:
         own = [key for key, sender in ready.items() if sender.account == account]
         if len(own) == len(self.senders):
             return true()
-        diverted = [key for key, sender in ready.items() if self.fallback_of(sender) == account]
+        diverted = [
+            key
+            for key, sender in ready.items()
+            if self.fallback_of(sender) == account and not self._awaits_probe(sender.account)
+        ]
         its_sender = senders.id_of_notification()
         its_own = its_sender.in_(own) if own else false()
         # A mail that may have arrived stays with its account: only that provider could know it for a repeat.
@@ -68,6 +72,12 @@ class Routing:
         fallback = sender.fallback_account
         usable = fallback in self.accounts and not self.pauses.keys() & {fallback, pauses.EVERYTHING}
         return fallback if usable and sender.account in self.pauses and sender.account in self.accounts else None
+
+    def _awaits_probe(self, account: str) -> bool:
+        """Only mail can probe after a run of refusals, so a fallback leaves it the next."""
+        paused = self.pauses[account]
+        is_time = paused.cause == Cause.BLOCKED and paused.probe_at <= self.now
+        return is_time and not any(limit.is_reached for limit in self.limits(account))
 
     def limits_set(self, account: str) -> list[tuple[str, int, timedelta]]:
         """The limits in Settings are the default account's. If its URL has one too, the lower holds."""
@@ -89,7 +99,10 @@ class Routing:
         return min(found, default=None)
 
     def next_probe(self) -> datetime | None:
-        paused = [account for account in self.pauses if self.mail_for(account) is not None]
+        """Of those that need no mail."""
+        paused = [
+            one for one, row in self.pauses.items() if row.cause != Cause.BLOCKED and self.mail_for(one) is not None
+        ]
         times = (_free_at(self.limits(one), Priority.SCHEDULED, self.probe_at(one)) for one in paused)
         return min(times, default=None)
 
@@ -155,7 +168,7 @@ class Routing:
             message = f"Sending{which} is paused ({paused.cause}): {paused.detail.rstrip('.')}."
             message += " It resumes by itself once the server accepts mail."
             if paused.cause == Cause.BLOCKED:
-                message += " If only those addresses are at fault, send a test mail to show that."
+                message += " If only those addresses are at fault, send a test mail to an outside address to show that."
             if fallbacks := " and ".join(sorted(filter(None, others))):
                 message += f" Meanwhile {'some of ' if None in others else ''}its mail goes by {fallbacks}."
             found.append(Hold("paused", message, account))

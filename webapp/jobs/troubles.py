@@ -30,7 +30,6 @@ _MAY_RETURN = timedelta(seconds=30)
 _LONGEST_WRITE = timedelta(minutes=2)  # On SQLite, where no worker can report during an import's final write.
 _CLOCKS_DIFFER = timedelta(seconds=30)
 _FAILED_RUNS, _FAILED_ATTEMPTS = 3, 5  # In a row.
-_SOUND_FOR = timedelta(minutes=10)
 _MB, _NEARLY_FULL, _LITTLE_ROOM_MB = 10**6, 0.8, 100
 
 
@@ -217,7 +216,7 @@ def _failing_attempts(now: datetime) -> Iterator[Trouble]:
     query = query.where(Attempt.at > now - timedelta(days=1)).order_by(Attempt.at.desc())
     recent = db.session.execute(query.limit(_FAILED_ATTEMPTS)).all()
     failed = [one for one in recent if one.outcome != Outcome.SENT]
-    if sum(not one.sound_at or one.at > one.sound_at + _SOUND_FOR for one in failed) == _FAILED_ATTEMPTS:
+    if sum(not one.sound_at or one.at > one.sound_at + pauses.SOUND_FOR for one in failed) == _FAILED_ATTEMPTS:
         summary, reply = f"last {_FAILED_ATTEMPTS} attempts failed", replies.for_anyone(*recent[0][:4])
         more, mend = f"The {summary}: {reply.rstrip('.')}.", "History has each reply."
         yield Trouble("attempts_failing", Level.WARNING, f"the {summary}", mend, more)

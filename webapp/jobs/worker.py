@@ -20,7 +20,7 @@ from rq.timeouts import TimerDeathPenalty
 from sqlalchemy.exc import SQLAlchemyError
 
 from webapp import clock, settings
-from webapp.db import db
+from webapp.db import db, faults
 from webapp.delivery.dispatcher import Dispatcher
 from webapp.delivery.routing import Routing
 from webapp.jobs import background, queues, run_log, runs, schedule, wakeups, work
@@ -37,6 +37,12 @@ class _RqWorker(SimpleWorker):
     """It does not fork, so that database and mail connections outlive a job."""
 
     death_penalty_class = TimerDeathPenalty  # The default needs signals, which only the main thread has.
+
+    def handle_exception(self, job: Any, *exc_info: Any) -> None:
+        if isinstance(error := exc_info[1], SQLAlchemyError) and faults.explain(error):
+            queues.log_outage(error)
+        else:
+            super().handle_exception(job, *exc_info)
 
 
 class Worker:

@@ -13,6 +13,8 @@ from webapp.outbox import due
 from webapp.transports.base import Cause, Result
 
 EVERYTHING = "*"  # In place of an account's name. Only a person ends this pause.
+SOUND_FOR = timedelta(minutes=10)  # How long a proof that an account is sound holds.
+_MOST_WORDINGS = 100
 _PROBE_SECONDS = (15, 30, 60, 120, 300)
 # A run of refusals may yet prove to be no fault of the account, so for a quarter of an hour it is probed more often.
 _PROBE_SECONDS_AFTER_A_RUN = (15, 15, *[30] * 30, 300)
@@ -30,7 +32,7 @@ class AccountState(Base):
     detail: Mapped[str | None]
     probe_at: Mapped[datetime | None]
     probes: Mapped[int] = mapped_column(default=0)
-    # When it last accepted a mail straight after refusing another, and the signatures of those refusals.
+    # When it last accepted a mail straight after refusing another, and the refusals that this covers.
     sound_at: Mapped[datetime | None]
     sound_despite: Mapped[list[str] | None]
 
@@ -67,8 +69,11 @@ def resume(account: str, *conditions: ColumnElement[bool]) -> None:
     due.note(clock.now())
 
 
-def note_sound(account: str, despite: Collection[str], now: datetime) -> None:
-    _write(account, sound_at=now, sound_despite=sorted(despite))
+def note_sound(account: str, despite: Collection[str] | None, now: datetime) -> None:
+    """None takes the proof back."""
+    earlier = select(_A.sound_despite).where(_A.account == account, _A.sound_at > now - SOUND_FOR)
+    kept = [] if despite is None else sorted({*despite, *(db.session.scalar(earlier) or ())})[:_MOST_WORDINGS]
+    _write(account, sound_at=None if despite is None else now, sound_despite=kept)
 
 
 def resume_by_hand(by: str, only: str | None = None) -> bool:

@@ -95,6 +95,12 @@ def given_back() -> Columns:
     return {**pending, "attempts_used": Notification.attempts_used - 1}
 
 
+def unskipped() -> Columns:
+    """The suppression that stopped it was a mistake."""
+    waiting = {"status": Status.QUEUED, "finished_at": None, "next_attempt_at": Notification.due_at}
+    return {**waiting, "reason": None, "cause": None}
+
+
 def outcome(disposition: Disposition) -> Outcome:
     return _OUTCOMES.get(disposition, Outcome.FAILED)
 

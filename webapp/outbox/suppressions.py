@@ -71,10 +71,12 @@ def lift_unknown_mailbox(address: str, accepted_at: datetime) -> None:
     db.session.execute(delete(Suppression).where(*found))
 
 
-def lift_caused_by(notification_ids: Iterable[int]) -> None:
-    """Their refusals were the account's fault, and said nothing of any mailbox."""
+def lift_caused_by(notification_ids: Iterable[int]) -> list[tuple[str, datetime]]:
+    """Their refusals were the account's fault, and said nothing of any mailbox. Gives each address and since when."""
     theirs = (among(Suppression.notification_id, notification_ids), Suppression.unknown_mailbox)
-    db.session.execute(delete(Suppression).where(*theirs), execution_options={"synchronize_session": False})
+    lifted = delete(Suppression).where(*theirs).returning(Suppression.address, Suppression.created_at)
+    rows = db.session.execute(lifted, execution_options={"synchronize_session": False})
+    return [(address, since) for address, since in rows if address]
 
 
 def opt_in(recipient: str, address: str | None) -> None:

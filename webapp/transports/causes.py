@@ -9,6 +9,7 @@ ACCOUNT_CAUSES = frozenset({Cause.TLS, Cause.LOGIN, Cause.SENDER, Cause.RELAY, C
 LINE_CODES = re.compile(r"^(?:([2-5]\d\d)(?:[ -]|$))?\s*#?([245]\.\d{1,3}\.\d{1,3}(?![.\d]))?", re.MULTILINE)
 ADDRESS = re.compile(r"(?<!\S)[^\s@]*@\S*|https?://\S*")
 LONGEST_TEXT = 2000
+GREYLISTING = r"gr[ae]y.?list"
 
 
 class Rule(NamedTuple):
@@ -33,7 +34,7 @@ RULES = (
     Rule(Cause.QUOTA, words=r"submissionquotaexceeded|storedrv\.submission\S*quotaexceeded"),
     Rule(Cause.QUOTA, words=r"(daily|hourly|monthly|sending) ((?!rate|size|receiv)\w+ ){0,3}(quota|limit)"),
     Rule(Cause.THROTTLED, r"^(421|432)"),
-    Rule(None, r"^4", r"gr[ae]y.?list"),
+    Rule(None, r"^4", GREYLISTING),
     Rule(None, r" [45]\.2\.1$|[45]\.2\.12[12]$", r"receiv"),  # One busy recipient is no reason to slow the rest.
     Rule(Cause.SENDER, words=r"sendasdenied|send as this sender|sender (address )?(rejected|verify failed)"),
     Rule(Cause.SENDER, words=r"address is not verified|verified sender|not owned by|domain is not verified"),
@@ -64,12 +65,17 @@ RULES = (
 )
 
 
+def words_of(text: str) -> str:
+    """In lower case, without its codes and its addresses, which may spell anything."""
+    return " ".join(ADDRESS.sub("", LINE_CODES.sub("", text[:LONGEST_TEXT])).lower().split())
+
+
 def find_cause(text: str, *, about_recipient: bool) -> Cause | None:
     """`text` is a whole reply, codes included. None means that it names nothing in particular."""
     text = text[:LONGEST_TEXT]
     code, enhanced = LINE_CODES.findall(text)[0]
     status = f"{code} {enhanced}"
-    words = " ".join(ADDRESS.sub("", LINE_CODES.sub("", text)).lower().split())  # An address may spell anything.
+    words = words_of(text)
     for rule in RULES:
         applies = about_recipient or not rule.recipient_only
         if applies and re.search(rule.status, status) and re.search(rule.words, words):
