@@ -3,20 +3,31 @@
 import io
 
 import openpyxl
+from icalendar.timezone import tzp
 from sqlalchemy import select
 
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db
 from webapp.events.models import Registration
+from webapp.imports.files.workbook import is_workbook
 from webapp.imports.options import Options
 from webapp.imports.run import Import
 from webapp.people.models import Person
 
 
 def attempt(kind, content, preview=False, **options):
+    """The child's work, done in this process to save its second of starting up."""
     data = content.encode() if isinstance(content, str) else content
-    job = Import(data, Options(kind=kind, **options), COMMAND_LINE)
-    return job.preview() if preview else job.apply()
+    if is_workbook(data):
+        return in_child(kind, data, preview, **options)
+    tzp.use_zoneinfo()  # Forgets the zones that earlier calendars defined, as a new process has.
+    db.session.rollback()
+    return Import(Options(kind=kind, **options), COMMAND_LINE, preview=preview).run_here(data)
+
+
+def in_child(kind, content, preview=False, **options):
+    data = content.encode() if isinstance(content, str) else content
+    return Import(Options(kind=kind, **options), COMMAND_LINE, preview=preview).run(data)
 
 
 def load(kind, content, **options):

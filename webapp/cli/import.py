@@ -42,10 +42,11 @@ def _matches(_context: click.Context, _option: click.Parameter, given: tuple[str
 def command(file: BinaryIO, preview: bool, **chosen: Any) -> None:
     """Import people, events, registrations or cases from CSV, XLSX or ICS (- is standard input), all or none."""
     with opened():
-        job = Import(file.read(limits.BYTES + 1), Options(**chosen), COMMAND_LINE)
+        job = Import(Options(**chosen), COMMAND_LINE, preview=preview)
         with click.progressbar(length=100, label="Rows", file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
-            run = job.preview if preview else job.apply
-            outcome = run(lambda done, total: bar.update(100 * done // max(total, 1) - bar.pos))
+            outcome = job.run(
+                file.read(limits.BYTES + 1), lambda done, total: bar.update(100 * done // max(total, 1) - bar.pos)
+            )
     _describe(outcome)
     if outcome.problems:
         raise UserError(_refusal(outcome))

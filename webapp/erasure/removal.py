@@ -44,6 +44,7 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
     with records.changing(actor) as change:
         if not (person := db.session.get(Person, person_id)):
             return
+        change.accesses.wrote_everything()
         traces = Traces(person)
         if traces.own_cases:
             actor.require("cases")

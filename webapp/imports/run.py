@@ -1,16 +1,22 @@
 """Previewing and applying a file."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from datetime import datetime, timedelta
+from importlib import import_module
+from time import monotonic
 
-from webapp import records
+from webapp import clock, config
 from webapp.accounts.permissions import Actor
+from webapp.db import db
 from webapp.errors import UserError
-from webapp.imports import calendar, limits
+from webapp.imports import calendar, child, limits
+from webapp.imports.files import workbook
+from webapp.imports.files.workbook import Workbook
 from webapp.imports.kinds import KINDS
 from webapp.imports.options import Options
 from webapp.imports.outcome import Outcome, Problem
 from webapp.imports.reading import Reading
+from webapp.records import Report, optimistic
 from webapp.records.apply import MOST_ERRORS, Placed
 
 Progress = Callable[[int, int], None]  # Rows done, of so many.
@@ -18,61 +24,76 @@ _RECORDS_A_STEP = 1000
 
 
 class Import:
-    """A file, read without touching the database. Preview it or apply it, once."""
+    """A preview or an import of one file. It is all or none.
 
-    def __init__(self, data: bytes, options: Options, actor: Actor) -> None:
-        actor.require(*KINDS[options.kind].needs)
-        self._options, self._actor = options, actor
-        self.outcome = Outcome()
+    `before_commit` runs in the import's own transaction, under the change lock. It is pickled for the child process.
+    """
+
+    def __init__(
+        self, options: Options, actor: Actor, *, preview: bool, before_commit: Callable[[Outcome], None] | None = None
+    ) -> None:
+        self._options, self._actor, self._preview, self._before_commit = options, actor, preview, before_commit
+        self._outcome = Outcome()
         self._reading: Reading | None = None
+
+    def run(self, data: bytes, progress: Progress | None = None) -> Outcome:
+        """The work is done in a child process, where it can neither exhaust this one nor slow its threads."""
+        db.session.rollback()  # No transaction stays open meanwhile.
         try:
-            self._reading = self._read(data)
+            self._actor.require(*KINDS[self._options.kind].needs)
+            limits.check_size(len(data))
+            source = child.call(workbook.read, data, self._options.sheet) if workbook.is_workbook(data) else data
+            del data
+            return child.call(self._run_in_child, source, config.current(), clock.now(), monotonic(), progress=progress)
         except UserError as refusal:
-            self._refuse(refusal)
+            return self._refused(refusal)
 
-    @property
-    def rows(self) -> int:
-        return self._reading.total if self._reading else 0
+    def run_here(self, source: bytes | Workbook) -> Outcome:
+        """In this process, and so under no caps."""
+        try:
+            report = optimistic.run(
+                lambda: self._read(source),
+                self._actor,
+                notify=self._options.notify,
+                before_commit=None if self._preview else self._about_to_commit,
+            )
+        except UserError as refusal:
+            return self._refused(refusal)
+        return self._take(report) if self._preview or report.errors else self._outcome
 
-    def preview(self, progress: Progress | None = None) -> Outcome:
-        if reading := self._reading:
-            try:
-                report = records.preview(_watched(reading, progress), self._actor, notify=self._options.notify)
-                self._take(reading, report)
-            except UserError as refusal:
-                self._refuse(refusal)
-        return self.outcome
+    def _run_in_child(self, source: bytes | Workbook, chosen: config.Config, now: datetime, sent_at: float) -> Outcome:
+        """It keeps the parent's clock, which the demo moves."""
+        app = import_module("webapp.core").create_core(chosen)  # By name, since that module imports this one.
+        with app.app_context(), clock.set_back_to(now + timedelta(seconds=monotonic() - sent_at)):
+            return self.run_here(source)
 
-    def apply(self, progress: Progress | None = None, first: Callable[[], None] | None = None) -> Outcome:
-        """All or none. `first` runs in the same transaction, once other changes are held off."""
-        if reading := self._reading:
-            try:
-                with suppress(_RowsRefused), records.changing(self._actor, notify=self._options.notify) as change:
-                    if first:
-                        first()
-                    records.apply_to(change, _watched(reading, progress), on_error=change.report.errors.append)
-                    if change.report.errors:
-                        raise _RowsRefused
-                self._take(reading, change.report)
-            except UserError as refusal:
-                self._refuse(refusal)
-        return self.outcome
-
-    def _read(self, data: bytes) -> Reading:
-        limits.check_size(len(data))
-        if self._options.event and self._options.kind != "registrations":
+    def _read(self, source: bytes | Workbook) -> tuple[int, Iterator[Placed]]:
+        """It touches no database. Rows take on what they find there, so each attempt reads the file again."""
+        options, self._outcome, self._reading = self._options, Outcome(), None
+        child.allow_reading(len(source))
+        if options.event and options.kind != "registrations":
             raise UserError("an event can be chosen only for registrations")
-        if not calendar.is_calendar(data):
-            return KINDS[self._options.kind](data, self._options, self.outcome)
-        if self._options.kind != "events":
-            raise UserError(f"the file is a calendar, which holds events, not {self._options.kind}")
-        return calendar.CalendarReading(data, self._options, self.outcome)
+        if isinstance(source, Workbook) or not calendar.is_calendar(source):
+            self._reading = KINDS[options.kind](source, options, self._outcome)
+        elif options.kind == "events":
+            self._reading = calendar.CalendarReading(source, options, self._outcome)
+        else:
+            raise UserError(f"the file is a calendar, which holds events, not {options.kind}")
+        child.allow(0)
+        return self._reading.total, _watched(self._reading)
 
-    def _refuse(self, refusal: UserError) -> None:
-        self.outcome.problems.append(Problem(where=refusal.where, column=refusal.field, message=refusal.message))
+    def _about_to_commit(self, report: Report) -> None:
+        outcome = self._take(report)
+        if self._before_commit:
+            self._before_commit(outcome)
 
-    def _take(self, reading: Reading, report: records.Report) -> None:
-        outcome = self.outcome
+    def _refused(self, refusal: UserError) -> Outcome:
+        self._outcome.problems.append(Problem(where=refusal.where, column=refusal.field, message=refusal.message))
+        return self._outcome
+
+    def _take(self, report: Report) -> Outcome:
+        outcome, reading = self._outcome, self._reading
+        assert reading
         # A row's later errors follow from its first.
         firsts = {error.where: error for error in reversed(report.errors)}
         outcome.problems = [reading.explain(error) for error in report.errors if firsts[error.where] is error]
@@ -83,16 +104,12 @@ class Import:
         if self._options.kind == "events":
             outcome.note_number("Added along with the events", reading.new_beside, "venue")
         outcome.notes += report.warnings
+        return outcome
 
 
-class _RowsRefused(Exception):
-    """Rolls the transaction back."""
-
-
-def _watched(reading: Reading, progress: Progress | None) -> Iterator[Placed]:
+def _watched(reading: Reading) -> Iterator[Placed]:
     for count, record in enumerate(reading.records()):
-        if progress and count % _RECORDS_A_STEP == 0:
-            progress(reading.done, reading.total)
+        if count % _RECORDS_A_STEP == 0:
+            child.report(reading.done, reading.total)
         yield record
-    if progress:
-        progress(reading.total, reading.total)
+    child.report(reading.total, reading.total)

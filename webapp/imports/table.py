@@ -9,8 +9,9 @@ from typing import Any
 from webapp.errors import UserError
 from webapp.imports import limits
 from webapp.imports.columns import Field, Match, Matcher
-from webapp.imports.files import address_list, separated, text, workbook
+from webapp.imports.files import address_list, separated, text
 from webapp.imports.files.grid import Grid, Line, is_filled
+from webapp.imports.files.workbook import Workbook
 from webapp.imports.options import Options
 from webapp.imports.outcome import Column, Outcome
 from webapp.imports.words import folded
@@ -35,7 +36,7 @@ class Row:
 
 
 class Table:
-    def __init__(self, data: bytes, fields: Sequence[Field], options: Options, outcome: Outcome) -> None:
+    def __init__(self, data: bytes | Workbook, fields: Sequence[Field], options: Options, outcome: Outcome) -> None:
         self._outcome, self._matcher, self._choices = outcome, Matcher(fields), options.columns
         grid, (number, headings) = self._find_header(self._grids(data, options))
         outcome.sheet = grid.sheet
@@ -59,11 +60,10 @@ class Table:
     def heading(self, field: str) -> str:
         return " or ".join(self._outcome.columns[index].heading for index in self.match[field])
 
-    def _grids(self, data: bytes, options: Options) -> Iterator[Grid]:
-        if workbook.is_workbook(data):
-            book = workbook.Workbook(data)
-            self._outcome.sheets = book.sheets
-            return book.grids(options.sheet)
+    def _grids(self, data: bytes | Workbook, options: Options) -> Iterator[Grid]:
+        if isinstance(data, Workbook):
+            self._outcome.sheets = data.sheets
+            return data.grids()
         utf8, self._outcome.encoding = text.as_utf8(data, options.encoding)
         return separated.grids(utf8)
 

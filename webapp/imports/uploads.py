@@ -1,8 +1,9 @@
 """The way of an upload: stored, checked, imported, forgotten."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from functools import partial
+from threading import Lock
 from typing import Any
 
 from sqlalchemy import delete, select, update
@@ -10,7 +11,6 @@ from sqlalchemy import delete, select, update
 from webapp import audit, clock
 from webapp.accounts.models import User
 from webapp.db import db
-from webapp.errors import Forbidden
 from webapp.imports import calendar, limits, progress
 from webapp.imports.kinds import KINDS
 from webapp.imports.models import Stage, Upload, UploadContent
@@ -24,6 +24,7 @@ WORK, FORGET = "check or import an upload", "forget an upload"
 _SMALL_BYTES = 50_000
 _MOST_TRIES = 3
 _GAVE_UP = f"the work was cut off {_MOST_TRIES} times; the worker's log has the cause. A smaller file may help"
+_in_a_page = Lock()  # A web process has room for one child at a time. A worker does what comes meanwhile.
 
 
 class _Overtaken(Exception):
@@ -68,24 +69,24 @@ def work(upload_id: int, step: int) -> None:
         importing, gave_up = upload.stage == Stage.IMPORTING, upload.tries > _MOST_TRIES
         db.session.commit()
         outcome = _failure(_GAVE_UP) if gave_up else _run(upload, step, importing)
-        if importing and not outcome.problems:
-            db.session.execute(update(Upload).where(Upload.id == upload_id).values(outcome=outcome.model_dump()))
-        else:
+        if outcome.problems or not importing:
             _update(upload_id, step, stage=Stage.CHECKED, outcome=outcome.model_dump())
     db.session.commit()
 
 
 def _request(upload: Upload, seen_step: int, **values: Any) -> None:
-    upload_id, step, is_small = upload.id, seen_step + 1, upload.is_small
+    upload_id, step = upload.id, seen_step + 1
     # Looking first spares a second click the wait for SQLite's one writer.
     if (upload.step, upload.stage) != (seen_step, Stage.CHECKED):
         return
-    with suppress(_Overtaken):
+    with suppress(_Overtaken), ExitStack() as stack:
+        if here := upload.is_small and _in_a_page.acquire(blocking=False):
+            stack.callback(_in_a_page.release)
         _update(upload_id, seen_step, (Stage.CHECKED,), **values, tries=0, step=step)
         # A worker finishes a small one too, should this process die.
-        background.add(WORK, clock.now() + timedelta(minutes=2 if is_small else 0), upload_id=upload_id, step=step)
+        background.add(WORK, clock.now() + timedelta(minutes=2 if here else 0), upload_id=upload_id, step=step)
         db.session.commit()
-        if is_small:
+        if here:
             work(upload_id, step)
         else:
             background.wake(long=True)
@@ -94,19 +95,17 @@ def _request(upload: Upload, seen_step: int, **values: Any) -> None:
 def _run(upload: Upload, step: int, importing: bool) -> Outcome:
     if not upload.user.active:
         return _failure("the user who uploaded the file is no longer active")
-    data = db.session.scalar(select(UploadContent.data).where(UploadContent.upload_id == upload.id))
-    try:
-        job = Import(data or b"", Options(**upload.options), upload.user.actor)
-    except Forbidden as refusal:
-        return _failure(refusal.message)
-    report = partial(progress.report, upload.id, step)
-    return job.apply(report, partial(_mark_imported, upload, step)) if importing else job.preview(report)
+    mark = partial(_mark_imported, upload.id, step)
+    job = Import(Options(**upload.options), upload.user.actor, preview=not importing, before_commit=mark)
+    content = select(UploadContent.data).where(UploadContent.upload_id == upload.id)
+    return job.run(db.session.scalar(content) or b"", partial(progress.report, upload.id, step))
 
 
-def _mark_imported(upload: Upload, step: int) -> None:
+def _mark_imported(upload_id: int, step: int, outcome: Outcome) -> None:
     """In the import's own transaction, so that it happens once however many workers try."""
-    _update(upload.id, step, stage=Stage.IMPORTED)
-    db.session.execute(delete(UploadContent).where(UploadContent.upload_id == upload.id))
+    _update(upload_id, step, stage=Stage.IMPORTED, outcome=outcome.model_dump())
+    upload = db.session.get_one(Upload, upload_id)
+    db.session.execute(delete(UploadContent).where(UploadContent.upload_id == upload_id))
     audit.record(upload.user.actor.name, "imported", f"{upload.options['kind']} from {upload.name}")
 
 

@@ -12,7 +12,7 @@ from webapp.db.bulk import chunks
 from webapp.errors import UserError
 from webapp.jobs import background, queues, schedule
 from webapp.outbox.models import Priority
-from webapp.records import fan_out
+from webapp.records import conflicts, fan_out
 from webapp.records.base import Record, parse
 from webapp.records.change import Change, Report
 from webapp.settings.store import SettingsRow
@@ -36,10 +36,10 @@ def preview(
 ) -> Report:
     """What `apply` would do, with every error rather than the first. It really does it, and rolls it back."""
     try:
-        change = _begin(actor, notify, in_page, seconds)
-        apply_to(change, records, on_error=change.report.errors.append)
-        if not change.report.errors:
-            _finish(change)
+        with _begun(actor, notify, in_page, seconds) as change:
+            apply_to(change, records, on_error=change.report.errors.append)
+            if not change.report.errors:
+                finish(change)
         return change.report
     finally:
         db.session.rollback()
@@ -49,14 +49,15 @@ def preview(
 def changing(actor: Actor, *, notify: bool = True, in_page: bool = False, seconds: float = inf) -> Iterator[Change]:
     """A transaction that writes a change together with its mail, and wakes the workers once it is committed."""
     try:
-        change = _begin(actor, notify, in_page, seconds)
-        yield change
-        _finish(change)
+        with _begun(actor, notify, in_page, seconds) as change:
+            yield change
+            finish(change)
+            change.accesses.log()
         db.session.commit()
     except BaseException:
         db.session.rollback()
         raise
-    _wake(change)
+    wake(change)
 
 
 def apply_to(change: Change, records: Iterable[Placed], on_error: Callable[[UserError], None] | None = None) -> None:
@@ -81,12 +82,18 @@ def numbered(*records: object) -> list[Placed]:
     return [(f"record {number}" if len(records) > 1 else None, data) for number, data in enumerate(records, 1)]
 
 
-def _begin(actor: Actor, notify: bool, in_page: bool, seconds: float) -> Change:
-    deadline = monotonic() + seconds
-    # Changes take turns. Otherwise a booking and a move of its event could each miss the other's reminders.
+def take_lock() -> None:
+    """Changes take turns. Otherwise a booking and a move of its event could each miss the other's reminders."""
     lock_row(SettingsRow)
+
+
+@contextmanager
+def _begun(actor: Actor, notify: bool, in_page: bool, seconds: float) -> Iterator[Change]:
+    deadline = monotonic() + seconds
+    take_lock()
     db.session.expire_all()
-    return Change(actor, notify=notify, in_page=in_page, deadline=deadline)
+    with conflicts.tracking() as accesses:
+        yield Change(actor, accesses, notify=notify, in_page=in_page, deadline=deadline)
 
 
 def _parsed(data: object, actor: Actor) -> Record | UserError:
@@ -119,11 +126,13 @@ def _apply_one(record: Record | UserError, change: Change) -> UserError | None:
     return None
 
 
-def _finish(change: Change) -> None:
+def finish(change: Change) -> None:
     change.flush()
     fan_out.finish(change)
     change.discount_withdrawn()
     change.record_withheld()
+    if change.settings_saved:
+        change.accesses.wrote_everything()
     _keep_time(change)
 
 
@@ -132,7 +141,7 @@ def _keep_time(change: Change) -> None:
         raise TimeoutError
 
 
-def _wake(change: Change) -> None:
+def wake(change: Change) -> None:
     queues.dispatch(change.queued[Priority.IMMEDIATE])
     queues.dispatch(change.queued[Priority.FAN_OUT], queues.BULK)
     if change.report.deferred:

@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, TypeVar
 
 from sqlalchemy import func, select
 
 from webapp import audit, clock, settings
 from webapp.accounts.permissions import Actor
-from webapp.cases.models import Case, assignments
+from webapp.cases.models import Case, assignments, case_key
 from webapp.db import Base, Referenced, db
 from webapp.db.bulk import among, insert_many, insert_objects
 from webapp.errors import UserError
@@ -19,6 +20,7 @@ from webapp.outbox import drafts
 from webapp.outbox.drafts import Draft
 from webapp.outbox.models import Notification, Priority
 from webapp.people.models import Person
+from webapp.records.conflicts import Accesses
 from webapp.words import plural
 
 T = TypeVar("T")
@@ -50,8 +52,12 @@ class Report:
 
 
 class Change:
-    def __init__(self, actor: Actor, *, notify: bool, in_page: bool, deadline: float) -> None:
-        self.actor, self.notify = actor, notify
+    def __init__(
+        self, actor: Actor, accesses: Accesses, *, notify: bool, in_page: bool = False, deadline: float = inf
+    ) -> None:
+        self.actor, self.accesses, self.notify = actor, accesses, notify
+        # Call it before reading finished mail. A change that works on a copy of the database has to fetch that first.
+        self.include_mail_about: Callable[[Iterable[str]], None] = lambda _topics: None
         self.in_page = in_page  # Someone is waiting, so a large fan-out is left to a worker.
         self.deadline = deadline  # On the monotonic clock.
         self.now = clock.now()
@@ -71,8 +77,9 @@ class Change:
     def preload(self, model: type[Referenced], refs: Iterable[str]) -> None:
         if wanted := {ref for ref in refs if (model, ref) not in self.cache}:
             self.cache |= dict.fromkeys((model, ref) for ref in wanted)
-            found = db.session.scalars(select(model).where(among(model.ref, wanted)))
+            found = db.session.scalars(select(model).where(among(model.ref, wanted))).all()
             self.cache |= {(model, row.ref): row for row in found}
+            self.include_mail_about(case_key(row.id) for row in found if model is Case)
 
     def find(self, model: type[R], ref: str) -> R | None:
         if (model, ref) not in self.cache:
@@ -104,6 +111,7 @@ class Change:
         return row, None
 
     def add(self, row: Base) -> None:
+        self.accesses.wrote(row)
         if type(row) in _NUMEROUS:
             self._new.append(row)
         else:

@@ -1,7 +1,6 @@
 """A calendar file as records of events."""
 
 import re
-import threading
 import time
 import warnings
 from collections import defaultdict
@@ -9,13 +8,12 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 import icalendar
-from icalendar.timezone import tzp
 from sqlalchemy import select
 
 from webapp import clock
 from webapp.errors import UserError
 from webapp.events.models import Event
-from webapp.imports import limits
+from webapp.imports import child, limits
 from webapp.imports.calendar.series import UNREADABLE, Series
 from webapp.imports.files import text
 from webapp.imports.kinds.base import Values
@@ -29,7 +27,7 @@ from webapp.records.apply import Placed
 # Some programs fold a long line in the middle of a character.
 _FOLD_IN_A_CHARACTER = re.compile(rb"(?<=[\x80-\xff])\r?\n[ \t](?=[\x80-\xbf])")
 _SHOWN = {"title": "Title", "start": "Start", "end": "End", "timezone": "Time zone", "venue": "Venue"}
-_zones_in_use = threading.Lock()
+_TOO_SLOW = f"its dates take more than {limits.SERIES_SECONDS} seconds to work out; check its rule for repeating"
 
 
 def is_calendar(data: bytes) -> bool:
@@ -46,9 +44,7 @@ class CalendarReading(Reading):
         self._horizon = self._now + timedelta(days=limits.HORIZON_DAYS)
         self._events: list[tuple[str, Values | UserError]] = []
         self._whole: set[str] = set()  # The series of which the file lists every coming date.
-        with _zones_in_use, warnings.catch_warnings(action="ignore"):
-            # The library remembers zones by name, and two files may mean different things by one name.
-            tzp.use_zoneinfo()
+        with warnings.catch_warnings(action="ignore"):
             self._unfold(_series(utf8))
         self.total = len(self._events)
         for _, event in self._events[:SAMPLES]:
@@ -70,15 +66,16 @@ class CalendarReading(Reading):
         yield from ((None, {"type": "event", "ref": ref, "cancelled": True}) for ref in dropped)
 
     def _unfold(self, all_series: list[Series]) -> None:
-        deadline = time.monotonic() + limits.CALENDAR_SECONDS
+        deadline = time.process_time() + limits.CALENDAR_SECONDS
         for series in all_series:
+            child.allow(limits.SERIES_SECONDS, f"{series.where}: {_TOO_SLOW}")
             try:
                 self._events += [(series.where, event) for event in series.events(self._now, self._horizon)]
                 self._whole |= {series.ref} if series.is_whole else set()
             except UserError as problem:
                 self._events.append((series.where, problem))
             limits.check(len(self._events), limits.ROWS, "dates")
-            if time.monotonic() > deadline:
+            if time.process_time() > deadline:
                 raise UserError(f"the repeating events take more than {limits.CALENDAR_SECONDS} seconds to work out")
         repeating = sum(series.repeats for series in all_series)
         self.outcome.note_number(f"Repeated from today to {self._horizon:%Y-%m-%d}", repeating, "series", "series")

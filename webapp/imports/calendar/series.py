@@ -1,6 +1,5 @@
 """The entries of a calendar that share a UID: one event, or a repeating one with its exceptions."""
 
-import math
 from collections import Counter
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -87,9 +86,6 @@ def _check(entry: Component) -> None:
         if name in entry:
             moments.check_zone(entry[name], name)
     for rule in _all(entry, "RRULE"):
-        in_a_day = math.prod(len(rule.get(part, [0])) for part in ("BYHOUR", "BYMINUTE", "BYSECOND"))
-        if in_a_day > 24 or {"HOURLY", "MINUTELY", "SECONDLY"} & set(rule.get("FREQ", [])):
-            raise UserError("repeats every hour or more often, which cannot be imported", field="RRULE")
         if int(rule.get("INTERVAL", [1])[0]) < 1:
             raise UserError("needs an INTERVAL of 1 or more", field="RRULE")
 

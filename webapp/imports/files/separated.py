@@ -31,7 +31,6 @@ def grids(text: bytes) -> Iterator[Grid]:
 
 def _lines(text: bytes) -> Iterator[str]:
     for line in io.TextIOWrapper(io.BytesIO(text), encoding="utf-8"):
-        limits.check(len(line), limits.LINE_LENGTH, "characters in a line")
         yield line.rstrip(" \n") + "\n"
 
 

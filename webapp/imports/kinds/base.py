@@ -9,6 +9,7 @@ from webapp.db import Referenced
 from webapp.errors import UserError
 from webapp.imports import dates
 from webapp.imports.columns import Field
+from webapp.imports.files.workbook import Workbook
 from webapp.imports.kinds.numbering import refuse_strangers
 from webapp.imports.options import Options
 from webapp.imports.outcome import SAMPLES, Outcome, Problem
@@ -30,7 +31,7 @@ class TableReading(Reading):
     date_fields: ClassVar[tuple[str, ...]] = ()
     sources: ClassVar[dict[str, tuple[str, ...]]] = {}  # The other fields that a record's field may come from.
 
-    def __init__(self, data: bytes, options: Options, outcome: Outcome) -> None:
+    def __init__(self, data: bytes | Workbook, options: Options, outcome: Outcome) -> None:
         super().__init__(outcome)
         self.options = options
         self.table = Table(data, self.fields, options, outcome)
