@@ -1,25 +1,10 @@
 """Each thread has its own session and connection, as a process has."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 from tests.support.records import booking, crowd, edit, event, notice, person, registration
 from tests.support.reminders import planned, run
+from tests.support.together import together
 from webapp.db import db
 from webapp.outbox import drafts
-
-
-def together(office, *actions):
-    start = threading.Barrier(len(actions))
-
-    def act(action):
-        with office.app.app_context():
-            start.wait()
-            return action()
-
-    db.session.rollback()
-    with ThreadPoolExecutor(len(actions)) as pool:
-        return list(pool.map(act, actions))
 
 
 def test_the_same_input_from_two_sides_is_queued_once(office):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.imports import counts, load, refusals, stored
+from tests.support.imports import counts, in_child, load, refusals, stored
 from webapp.events.models import Event, Venue
 
 BERLIN = "TZID=Europe/Berlin"
@@ -47,7 +47,7 @@ def test_zones(office, head, start, zone, utc, rule):
 
 def test_one_files_zone_does_not_linger_for_the_next(reader):
     for uid, offset in (("a", "+0100"), ("b", "-0300")):
-        load("events", calendar(own_zone(offset), entry("DTSTART;TZID=Customized_Time_Zone:20270503T140000", uid)))
+        in_child("events", calendar(own_zone(offset), entry("DTSTART;TZID=Customized_Time_Zone:20270503T140000", uid)))
     assert starts() == ["05-03 13:00", "05-03 17:00"]
 
 
@@ -105,7 +105,7 @@ def test_files_as_programs_write_them(reader, change):
         (calendar(entry("DTSTART;TZID=Mars:20270503T140000")), "entry 1 (Café): DTSTART: the time zone 'Mars'"),
         (calendar(entry("DTSTART:tomorrow")), "entry 1 (Café): DTSTART: cannot be read"),
         (calendar(entry("LOCATION:Hall")), "DTSTART: is required"),
-        (calendar(entry("DTSTART:20270503T140000Z RRULE:FREQ=SECONDLY")), "every hour or more often"),
+        (calendar(entry("DTSTART:20270503T140000Z RRULE:FREQ=HOURLY;COUNT=1001")), "more than 1,000 times"),
         (calendar(entry("DTSTART:20270503T140000Z RRULE:FREQ=DAILY;INTERVAL=0")), "INTERVAL"),
         (calendar(entry("DTSTART:20200503T140000Z RRULE:FREQ=DAILY;BYHOUR=9,15")), "more than 1,000 times"),
         (calendar(entry("DTSTART:20270503T140000Z RRULE:FREQ=OFTEN")), "cannot be read"),

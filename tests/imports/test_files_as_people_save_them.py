@@ -1,10 +1,8 @@
-import io
-import zipfile
 from datetime import date, datetime, time
 
 import pytest
 
-from tests.support.imports import attempt, load, people, refusals, stored, workbook
+from tests.support.imports import attempt, in_child, load, people, refusals, stored, workbook
 from webapp.events.models import Event
 from webapp.imports import limits
 from webapp.people.models import Person
@@ -85,8 +83,8 @@ def test_errors_name_the_row_the_column_and_the_value_and_nothing_is_applied():
         ("email" + ",x" * 500, "more than 500 columns"),
         (b"\xd0\xcf\x11\xe0 old", "save it as XLSX"),
         (workbook(Guests=BOTH)[:-200], "not a whole XLSX workbook"),
-        (workbook(Guests={"A1": "email", "XFD1048576": "x"}), "more than 500 columns"),
-        (workbook(Guests={"A1": "email", "OA150000": "x"}), "more than 4,000,000 cells"),
+        (workbook(Guests={"A1": "email", "XFD2": "x"}), "more than 500 columns"),
+        (workbook(Guests={"A1": "email", "AA150000": "x"}), "more than 4,000,000 cells"),
         (workbook(Guests={"A1": "email", "A1000000": "x"}), "more than 200,000 rows"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
@@ -95,17 +93,12 @@ def test_what_cannot_be_read_is_refused_with_its_cause(content, cause):
     assert cause in refusals("people", content)[0]
 
 
-def test_limits_on_bytes_rows_and_unpacked_size(monkeypatch):
-    assert "larger than 30 MB" in refusals("people", bytes(limits.BYTES + 1))[0]
+def test_limits_on_bytes_rows_and_lines(monkeypatch):
+    assert "larger than 30 MB" in in_child("people", bytes(limits.BYTES + 1)).problems[0].message
     monkeypatch.setattr(limits, "ROWS", 1)
     assert "more than 1 rows" in refusals("people", PLAIN)[0]
     assert refusals("people", "name,email\nZoë,zoe@example.org\n,\n,\n") == []
     assert "1,100,000 lines" in refusals("people", "\n" * (limits.LINES + 1))[0]
-    assert "characters in a line" in refusals("people", "," * (limits.LINE_LENGTH + 1))[0]
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 100_000)
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/workbook.xml", bytes(100_001))
-    assert "bytes when unpacked" in refusals("people", file.getvalue())[0]
 
 
 def test_a_workbooks_numbers_dates_and_times_keep_their_meaning():

@@ -1,10 +1,8 @@
-import io
-
 import pytest
 from sqlalchemy import update
 
 from tests.support.browser import check_page, log_in, sqlite_only
-from tests.support.imports import bookings, people, stored
+from tests.support.imports import bookings, people, stored, upload, work_through
 from tests.support.records import event
 from webapp.accounts.models import User
 from webapp.db import db
@@ -12,26 +10,15 @@ from webapp.events.models import Event
 from webapp.imports import progress, uploads
 from webapp.imports.models import Upload, UploadContent
 from webapp.imports.run import Import
-from webapp.jobs import background, queues
+from webapp.jobs import queues
 
 LIST = "name,email\nZoë,zoe@example.org"
-
-
-def upload(client, kind, content, url="/imports"):
-    data = content.encode() if isinstance(content, str) else content
-    return client.send(url, {"kind": kind, "file": (io.BytesIO(data), "list.csv")})
 
 
 def apply(client, page):
     """As Import does, also where the page does not offer it."""
     page.soup.select_one("form#options")["action"] = f"{page.request.path}/apply"
     return client.submit(page, button="Update the preview")
-
-
-def work_through():
-    db.session.rollback()
-    background.do_all(long=True)
-    background.do_all()
 
 
 @pytest.fixture
@@ -151,11 +138,11 @@ def queued_import(client):
 def test_an_import_outlives_its_worker(office, sign_in, large, monkeypatch):
     path = queued_import(client := sign_in())
 
-    def die(*_):
+    def die(*_, **__):
         raise SystemExit
 
     with monkeypatch.context() as patch:
-        patch.setattr("webapp.records.Change.record_withheld", die)
+        patch.setattr("webapp.imports.child.call", die)
         with pytest.raises(SystemExit):
             work_through()
     assert people() == []
@@ -167,7 +154,7 @@ def test_an_import_outlives_its_worker(office, sign_in, large, monkeypatch):
 
 def test_a_file_that_keeps_breaking_the_worker_is_given_up(office, sign_in, large, monkeypatch):
     path = queued_import(client := sign_in())
-    monkeypatch.setattr(Import, "apply", lambda *_: 1 / 0)
+    monkeypatch.setattr(Import, "run", lambda *_: 1 / 0)
     for _ in range(4):
         work_through()
         office.wait(minutes=3)
@@ -202,3 +189,11 @@ def test_from_a_spreadsheet_to_planned_reminders_in_a_browser(office, page):
     page.get_by_role("button", name="Import", exact=True).click()
     page.get_by_text("Imported.").wait_for()
     assert len(office.history(kind="event.reminder")) == 3
+
+
+def test_a_worker_takes_over_what_a_page_cannot_wait_for(office, sign_in, monkeypatch):
+    monkeypatch.setattr(uploads, "_PAGE_SECONDS", 0)
+    waiting = upload(client := sign_in(), "people", LIST)
+    assert "Checking the file" in waiting.visible_text
+    work_through()
+    assert "Zoë" in client.visit(waiting.request.path).visible_text

@@ -1,6 +1,7 @@
 """Short ways to write a file and import it."""
 
 import io
+from unittest.mock import patch
 
 import openpyxl
 from icalendar.timezone import tzp
@@ -12,17 +13,20 @@ from webapp.events.models import Registration
 from webapp.imports.files.workbook import is_workbook
 from webapp.imports.options import Options
 from webapp.imports.run import Import
+from webapp.jobs import background
 from webapp.people.models import Person
+from webapp.records import optimistic
 
 
 def attempt(kind, content, preview=False, **options):
-    """The child's work, done in this process to save its second of starting up."""
+    """The child's work, done in this process to save its second of starting up, and as for a large file."""
     data = content.encode() if isinstance(content, str) else content
     if is_workbook(data):
         return in_child(kind, data, preview, **options)
     tzp.use_zoneinfo()  # Forgets the zones that earlier calendars defined, as a new process has.
     db.session.rollback()
-    return Import(Options(kind=kind, **options), COMMAND_LINE, preview=preview).run_here(data)
+    with patch.object(optimistic, "_FEW_RECORDS", -1):
+        return Import(Options(kind=kind, **options), COMMAND_LINE, preview=preview).run_here(data)
 
 
 def in_child(kind, content, preview=False, **options):
@@ -71,3 +75,14 @@ def workbook(**sheets):
                 sheet.append(item)
     book.save(file := io.BytesIO())
     return file.getvalue()
+
+
+def upload(client, kind, content, url="/imports"):
+    data = content.encode() if isinstance(content, str) else content
+    return client.send(url, {"kind": kind, "file": (io.BytesIO(data), "list.csv")})
+
+
+def work_through():
+    db.session.rollback()
+    background.do_all(long=True)
+    background.do_all()

@@ -16,6 +16,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from time import monotonic
 from typing import IO, Any, TypeVar
 
 from webapp.errors import UserError
@@ -33,25 +34,40 @@ _FAILED = 2
 _to_parent: IO[bytes] | None = None  # Set only in a child.
 
 
-def call(function: Callable[..., T], *arguments: Any, progress: Callable[..., None] | None = None) -> T:
-    """Gives the function's result or raises its error. A broken cap raises UserError."""
+class OutOfPatience(Exception):
+    """The caller could not wait any longer. That says nothing against the file."""
+
+
+def call(
+    function: Callable[..., T], *arguments: Any, until: float | None, progress: Callable[..., None] | None = None
+) -> T:
+    """Gives the function's result or raises its error. A broken cap raises UserError.
+
+    At `until`, on the monotonic clock, the child is ended and OutOfPatience is raised.
+    """
     # -P and PYTHONPATH: it finds the modules that this process does, and none in the working folder.
     command = [sys.executable, "-P", "-c", f"import {__name__} as child; child.serve()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with tempfile.TemporaryFile() as errors:
         child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, env=environment)
+        timer = threading.Timer(until - monotonic() if until else 0, child.kill)
         try:
+            if until:
+                timer.start()
             with suppress(BrokenPipeError):
                 _write(child.stdin, limits.MEMORY_MB, (function, arguments))
             last = _listen(child.stdout, progress)
             code = 0 if {"result", "error"} & last.keys() else child.wait()
         finally:
+            timer.cancel()
             child.kill()
             with suppress(BrokenPipeError):
                 child.communicate()
         if "result" in last:
             result: T = last["result"]
             return result
+        if until and monotonic() >= until and "error" not in last:
+            raise OutOfPatience
         errors.seek(0)
         raise last.get("error") or _cause(code, last.get("too slow"), errors.read().decode(errors="replace"))
 

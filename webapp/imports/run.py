@@ -36,15 +36,18 @@ class Import:
         self._outcome = Outcome()
         self._reading: Reading | None = None
 
-    def run(self, data: bytes, progress: Progress | None = None) -> Outcome:
+    def run(self, data: bytes, progress: Progress | None = None, until: float | None = None) -> Outcome:
         """The work is done in a child process, where it can neither exhaust this one nor slow its threads."""
         db.session.rollback()  # No transaction stays open meanwhile.
         try:
             self._actor.require(*KINDS[self._options.kind].needs)
             limits.check_size(len(data))
-            source = child.call(workbook.read, data, self._options.sheet) if workbook.is_workbook(data) else data
+            source: bytes | Workbook = data
+            if workbook.is_workbook(data):
+                source = child.call(workbook.read, data, self._options.sheet, until=until)
             del data
-            return child.call(self._run_in_child, source, config.current(), clock.now(), monotonic(), progress=progress)
+            surroundings = config.current(), clock.now(), monotonic()
+            return child.call(self._run_in_child, source, *surroundings, until=until, progress=progress)
         except UserError as refusal:
             return self._refused(refusal)
 

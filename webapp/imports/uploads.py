@@ -4,6 +4,7 @@ from contextlib import ExitStack, suppress
 from datetime import timedelta
 from functools import partial
 from threading import Lock
+from time import monotonic
 from typing import Any
 
 from sqlalchemy import delete, select, update
@@ -11,7 +12,7 @@ from sqlalchemy import delete, select, update
 from webapp import audit, clock
 from webapp.accounts.models import User
 from webapp.db import db
-from webapp.imports import calendar, limits, progress
+from webapp.imports import calendar, child, limits, progress
 from webapp.imports.kinds import KINDS
 from webapp.imports.models import Stage, Upload, UploadContent
 from webapp.imports.options import Options
@@ -22,6 +23,7 @@ from webapp.jobs import background
 KEPT_FOR = timedelta(hours=24)
 WORK, FORGET = "check or import an upload", "forget an upload"
 _SMALL_BYTES = 50_000
+_PAGE_SECONDS = 20  # Then a worker takes over. Heroku's router gives up after 30.
 _MOST_TRIES = 3
 _GAVE_UP = f"the work was cut off {_MOST_TRIES} times; the worker's log has the cause. A smaller file may help"
 _in_a_page = Lock()  # A web process has room for one child at a time. A worker does what comes meanwhile.
@@ -62,13 +64,13 @@ def forget(upload_id: int) -> None:
 
 
 @background.handler(WORK, long=True)
-def work(upload_id: int, step: int) -> None:
+def work(upload_id: int, step: int, until: float | None = None) -> None:
     with suppress(_Overtaken):
         _update(upload_id, step, tries=Upload.tries + 1)
         upload = db.session.get_one(Upload, upload_id, populate_existing=True)
         importing, gave_up = upload.stage == Stage.IMPORTING, upload.tries > _MOST_TRIES
         db.session.commit()
-        outcome = _failure(_GAVE_UP) if gave_up else _run(upload, step, importing)
+        outcome = _failure(_GAVE_UP) if gave_up else _run(upload, step, importing, until)
         if outcome.problems or not importing:
             _update(upload_id, step, stage=Stage.CHECKED, outcome=outcome.model_dump())
     db.session.commit()
@@ -87,18 +89,21 @@ def _request(upload: Upload, seen_step: int, **values: Any) -> None:
         background.add(WORK, clock.now() + timedelta(minutes=2 if here else 0), upload_id=upload_id, step=step)
         db.session.commit()
         if here:
-            work(upload_id, step)
-        else:
-            background.wake(long=True)
+            with suppress(child.OutOfPatience):
+                work(upload_id, step, monotonic() + _PAGE_SECONDS)
+                return
+            background.add(WORK, upload_id=upload_id, step=step)
+            db.session.commit()
+        background.wake(long=True)
 
 
-def _run(upload: Upload, step: int, importing: bool) -> Outcome:
+def _run(upload: Upload, step: int, importing: bool, until: float | None) -> Outcome:
     if not upload.user.active:
         return _failure("the user who uploaded the file is no longer active")
     mark = partial(_mark_imported, upload.id, step)
     job = Import(Options(**upload.options), upload.user.actor, preview=not importing, before_commit=mark)
     content = select(UploadContent.data).where(UploadContent.upload_id == upload.id)
-    return job.run(db.session.scalar(content) or b"", partial(progress.report, upload.id, step))
+    return job.run(db.session.scalar(content) or b"", partial(progress.report, upload.id, step), until)
 
 
 def _mark_imported(upload_id: int, step: int, outcome: Outcome) -> None:

@@ -129,10 +129,9 @@ def _apply_one(record: Record | UserError, change: Change) -> UserError | None:
 def finish(change: Change) -> None:
     change.flush()
     fan_out.finish(change)
+    change.accesses.complete(change.replan, saved_settings=change.settings_saved)
     change.discount_withdrawn()
     change.record_withheld()
-    if change.settings_saved:
-        change.accesses.wrote_everything()
     _keep_time(change)
 
 

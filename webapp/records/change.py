@@ -7,6 +7,7 @@ from math import inf
 from typing import Any, TypeVar
 
 from sqlalchemy import func, select
+from sqlalchemy.orm.attributes import flag_modified
 
 from webapp import audit, clock, settings
 from webapp.accounts.permissions import Actor
@@ -121,6 +122,8 @@ class Change:
         earlier = {name: getattr(row, name) for name, value in values.items() if getattr(row, name) != value}
         for name in earlier:
             setattr(row, name, values[name])
+        if earlier and isinstance(row, Case) and "look_at" in vars(row):
+            flag_modified(row, "look_at")  # The task may have set it since this change read it without the lock.
         self.count(changed=bool(earlier))
         return earlier
 

@@ -52,14 +52,9 @@ class Accesses:
         self._read, self._written = array("q", [_EVERYTHING]), array("q")
         # Lists, such as an event's attendees. Two changes can alter one list, as long as neither has read all of it.
         self._lists: set[int] = set()
+        self._is_complete = False
         self._last_seen = 0
         self._by_others: set[int] = set()
-
-    def read(self, row: object) -> None:
-        if isinstance(row, Registration):
-            self._read.append(_hash("registration", row.event_id, row.person_id))
-        else:
-            self._read.extend(_identity(row))
 
     def wrote(self, row: object) -> None:
         if isinstance(row, Registration):
@@ -77,7 +72,11 @@ class Accesses:
         for ids in db.session.execute(select(Registration.event_id, Registration.person_id).where(which)):
             self._wrote_registration(*ids)
 
-    def fanned_out(self, scope: Scope) -> None:
+    def complete(self, scope: Scope, *, saved_settings: bool) -> None:
+        """After the fan-out. What is read later only goes into the report, and can make nothing wrong."""
+        self._is_complete = True
+        if saved_settings:
+            self.wrote_everything()
         self._read.extend(_hash("attendees", event_id) for event_id in scope.events)
         self._read.extend(_hash("bookings", person_id) for person_id in scope.people)
         if scope.people:
@@ -95,7 +94,7 @@ class Accesses:
     def watch_others(self) -> None:
         """Call it before the first read. Only a change that runs without the lock needs to."""
         self._last_seen = db.session.scalar(select(func.max(LoggedChange.id))) or 0
-        event.listen(db.session(), "loaded_as_persistent", lambda _session, row: self.read(row))
+        event.listen(db.session(), "loaded_as_persistent", self._loaded)
 
     def check(self, connection: Connection) -> None:
         """Raises Conflict if another change has written what this one has read or written."""
@@ -104,6 +103,14 @@ class Accesses:
             self._by_others.update(hashes)
         if self._by_others and not self._by_others.isdisjoint(chain(self._read, self._written)):
             raise Conflict
+
+    def _loaded(self, _session: Session, row: object) -> None:
+        if self._is_complete:
+            return
+        if isinstance(row, Registration):
+            self._read.append(_hash("registration", row.event_id, row.person_id))
+        else:
+            self._read.extend(_identity(row))
 
     def _wrote_registration(self, event_id: int | None, person_id: int | None) -> None:
         """Nobody else can have read anything about an event or a person that is new, and so has no id."""

@@ -18,8 +18,6 @@ REPLAN, ANNOUNCE = "replan reminders", "announce a change"
 
 def finish(change: Change) -> None:
     """Once all records are applied, so that an event which several of them change is announced and counted once."""
-    change.accesses.fanned_out(change.replan)
-    change.include_mail_about(map(event_key, change.replan.revised))
     _replan_reminders(change)
     for event_id in sorted(change.replan.revised):
         _tell_of_change(change, db.session.get_one(Event, event_id))
@@ -45,6 +43,7 @@ def _replan_reminders(change: Change) -> None:
 def _tell_of_change(change: Change, event: Event) -> None:
     if event.is_over(change.now):
         return
+    change.include_mail_about([event_key(event.id)])
     news, audience = changes.news_of(event), changes.audience(event, change.now)
     hearing = audience.outdated + audience.owed
     if not change.notify:

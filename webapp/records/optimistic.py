@@ -11,12 +11,12 @@ from time import monotonic, sleep
 from typing import Any
 
 from flask import current_app
-from psycopg.errors import DeadlockDetected, LockNotAvailable
 from sqlalchemy import UpdateBase, event, func, select
 from sqlalchemy.exc import OperationalError
+from sqlalchemy.orm import configure_mappers
 
 from webapp.accounts.permissions import Actor
-from webapp.db import db
+from webapp.db import db, faults
 from webapp.errors import UserError
 from webapp.records import conflicts
 from webapp.records.apply import Placed, apply_to, finish, take_lock, wake
@@ -136,6 +136,7 @@ class _Brief(_Attempt):
     """Few records are first tried under the lock, like any change. One record can still mean much work."""
 
     def begin(self) -> None:
+        configure_mappers()  # A new process would otherwise spend some of its time under the lock on this.
         take_lock()
         self.deadline = monotonic() + _BRIEF_SECONDS
 
@@ -168,14 +169,14 @@ class _OnPostgresql(_Attempt):
                 with db.session.begin_nested():
                     take_lock()
             except OperationalError as error:
-                if not _is_about_a_lock(error):
+                if faults.explain(error) is not faults.BUSY:
                     raise
             else:
                 return self.accesses.check(self.connection)
         raise Conflict
 
     def explain(self, error: Exception) -> None:
-        if _is_about_a_lock(error):
+        if faults.explain(error) is faults.BUSY:
             raise Conflict
         self.accesses.check(db.session.connection())
 
@@ -202,7 +203,3 @@ class _OnSqlite(_Attempt):
         take_lock()
         self.accesses.check(self.connection)
         self._shadows.write()
-
-
-def _is_about_a_lock(error: Exception) -> bool:
-    return isinstance(getattr(error, "orig", None), LockNotAvailable | DeadlockDetected)

@@ -22,9 +22,9 @@ _MAIL_ALWAYS_READ = (
     f"status = '{Status.PROCESSING}'",
     f"id IN (SELECT notification_id FROM main.{Digest.__tablename__})",
 )
-# A copy is quicker to fill without the indexes that serve only pages and workers. These are their first columns.
-_NOT_SOUGHT = {"cause", "id", "kind", "name", "priority", "sort_name", "status"}
-_CACHE_KB = 30_000
+# A copy is quicker to fill without the indexes that serve only pages and workers. A change seeks rows by these columns.
+_SOUGHT = ("_id", "email", "recipient", "topic")
+_CACHE_KB = 16_000
 
 
 class ShadowTables:
@@ -93,7 +93,7 @@ class ShadowTables:
             )
         for index in self._run(f"PRAGMA main.index_list({table})").all():
             indexed = [column.name for column in self._run(f"PRAGMA main.index_info({index.name})")]
-            if index.unique or indexed[0] not in _NOT_SOUGHT:
+            if index.unique or indexed[0].endswith(_SOUGHT):
                 kind, listed = "UNIQUE INDEX" if index.unique else "INDEX", '", "'.join(indexed)
                 used = f'WHERE "{indexed[0]}" IS NOT NULL' if index.partial else ""
                 self._run(f'CREATE {kind} temp.shadow_{index.name} ON {table} ("{listed}") {used}')
