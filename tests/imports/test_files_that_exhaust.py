@@ -18,7 +18,7 @@ from webapp.imports.models import Upload
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps memory")
 on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-NO_MEMORY = "needs more than 340 MB of memory"
+NO_MEMORY = "needs more than 360 MB of memory"
 
 
 def sheet(rows, text="zoe@example.org"):
@@ -42,11 +42,12 @@ def one_long_text_in_many_cells():
     ("make", "cause"),
     [
         (one_long_text_in_many_cells, NO_MEMORY),
-        (lambda: workbook(Guests={"A1": "email", "XFD1048576": "x"}), NO_MEMORY),
+        (lambda: workbook(Guests={"A1": "email", "OA150000": "x"}), NO_MEMORY),
+        (lambda: workbook(Guests={"A1": "email", "XFD1048576": "x"}), "more than 4,000,000 cells"),
         (lambda: sheet("<a>" * 10**7 + "</a>" * 10**7), "times its size"),
         (lambda: b"," * 29_000_000, NO_MEMORY),
     ],
-    ids=["one long text", "far corners", "nested tags", "commas"],
+    ids=["one long text", "far corners", "farthest corners", "nested tags", "commas"],
 )
 def test_what_would_fill_the_memory_is_refused(reader, make, cause):
     [problem] = in_child("people", make()).problems

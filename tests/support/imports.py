@@ -1,6 +1,7 @@
 """Short ways to write a file and import it."""
 
 import io
+import zlib
 from unittest.mock import patch
 
 import openpyxl
@@ -26,7 +27,7 @@ def attempt(kind, content, preview=False, **options):
     tzp.use_zoneinfo()  # Forgets the zones that earlier calendars defined, as a new process has.
     db.session.rollback()
     with patch.object(optimistic, "_FEW_RECORDS", -1):
-        return Import(Options(kind=kind, **options), COMMAND_LINE, preview=preview).run_here(data)
+        return Import(Options(kind=kind, **options), COMMAND_LINE, preview=preview).run_here(zlib.compress(data))
 
 
 def in_child(kind, content, preview=False, **options):

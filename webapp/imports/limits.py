@@ -15,7 +15,7 @@ CALENDAR_SECONDS = 60
 SERIES_SECONDS = 5
 HORIZON_DAYS = 730
 OCCURRENCES = 1000
-MEMORY_MB = 340  # For the child process. With the worker beside it, that fits into 512 MB.
+MEMORY_MB = 360  # For the child process. With the worker beside it, that fits into 512 MB.
 
 
 def seconds_to_read(size: int) -> int:

@@ -1,5 +1,6 @@
 """Previewing and applying a file."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from importlib import import_module
@@ -42,9 +43,11 @@ class Import:
         try:
             self._actor.require(*KINDS[self._options.kind].needs)
             limits.check_size(len(data))
-            source: bytes | Workbook = data
+            source: bytes | Workbook
             if workbook.is_workbook(data):
                 source = child.call(workbook.read, data, self._options.sheet, until=until)
+            else:
+                source = zlib.compress(data, 1)  # Both processes hold it until the end.
             del data
             surroundings = config.current(), clock.now(), monotonic()
             return child.call(self._run_in_child, source, *surroundings, until=until, progress=progress)
@@ -52,7 +55,7 @@ class Import:
             return self._refused(refusal)
 
     def run_here(self, source: bytes | Workbook) -> Outcome:
-        """In this process, and so under no caps."""
+        """In this process, and so under no caps. Text is given compressed."""
         try:
             report = optimistic.run(
                 lambda: self._read(source),
@@ -73,7 +76,8 @@ class Import:
     def _read(self, source: bytes | Workbook) -> tuple[int, Iterator[Placed]]:
         """It touches no database. Rows take on what they find there, so each attempt reads the file again."""
         options, self._outcome, self._reading = self._options, Outcome(), None
-        child.allow_reading(len(source))
+        source = source if isinstance(source, Workbook) else zlib.decompress(source)
+        child.allow_reading(source.size if isinstance(source, Workbook) else len(source))
         if options.event and options.kind != "registrations":
             raise UserError("an event can be chosen only for registrations")
         if isinstance(source, Workbook) or not calendar.is_calendar(source):

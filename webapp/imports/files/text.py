@@ -16,4 +16,6 @@ def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
 
     # Latin-1 reads any bytes, so the library never goes on to guess by statistics, which misreads short files.
     read = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
-    return (read.unicode_markup or "").encode(), read.original_encoding or "utf-8"
+    utf8 = (read.unicode_markup or "").encode()
+    # Most files are UTF-8 already, and a large one should not be held twice.
+    return data if utf8 == data else utf8, read.original_encoding or "utf-8"

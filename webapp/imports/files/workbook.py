@@ -22,6 +22,7 @@ from webapp.imports.files.grid import TOP_ROWS, Grid, Line, is_filled
 
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _DAMAGED = (CalamineError, zipfile.BadZipFile, RuntimeError, ValueError)
+_CELLS = "cells in a sheet, counting empty ones"
 _ROWS_IN_A_BLOCK = 100
 
 
@@ -34,9 +35,6 @@ class Workbook:
     sheets: list[str]  # All the visible ones.
     blocks: dict[str, list[bytes]]  # The rows of those that were read.
     size: int  # Of the file.
-
-    def __len__(self) -> int:
-        return self.size
 
     def grids(self) -> Iterator[Grid]:
         for name, blocks in self.blocks.items():
@@ -58,6 +56,8 @@ def read(data: bytes, wanted: str | None) -> Workbook:
             raise UserError(f"there is no sheet {wanted!r}; there are {', '.join(visible)}")
         blocks = {name: list(_blocks(book.get_sheet_by_name(name, load_merged_cells=False))) for name in names}
     except BaseException as error:
+        if "Cell limit exceeded" in str(error):  # The library's own limit, which is far above this one.
+            limits.check(limits.CELLS + 1, limits.CELLS, _CELLS)
         # A panic in the library's Rust is no Exception, and its class cannot be imported.
         if isinstance(error, _DAMAGED) or type(error).__name__ == "PanicException":
             raise UserError("the file is not a whole XLSX workbook; save it again as XLSX or CSV") from None
@@ -81,7 +81,7 @@ def _blocks(sheet: CalamineSheet) -> Iterator[bytes]:
     height, width = (last + 1 for last in sheet.end)
     limits.check(width, limits.COLUMNS, "columns")
     limits.check(height, limits.ROWS, "rows")
-    limits.check(height * width, limits.CELLS, "cells in a sheet, counting empty ones")
+    limits.check(height * width, limits.CELLS, _CELLS)
     rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
     texts = ([cell if isinstance(cell, str) else _text(cell) for cell in cells] for cells in rows)
     lines = filter(is_filled, enumerate(texts, 1))
