@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
 from benchmarks import sink, work
 from benchmarks.stage import deployment, megabytes
@@ -23,12 +24,13 @@ def measure(services, options):
         "cases": lambda n: {"Title": f"Permit {n}", "Due date": day, "Client email": f"client{n}@example.org"},
     }
     print(f"\nImporting {count:,} rows; goal under 30 s and 300 MB. Each registration plans three reminders")
+    print("The memory is the child process's. The last figure is the longest that another change took meanwhile")
     for name in ("PostgreSQL", "SQLite"):
         for kind, row in rows.items():
             with sink.running() as server, deployment(services, server, sqlite=name == "SQLite") as site:
                 site.apply([work.undated_event(0, reminders=("7d", "24h", "2h"))[0] | {"start": f"{day}T14:00"}])
-                seconds, peak = _import(site, kind, map(row, range(count)), row(0))
-            print(f"  {name:<12}{kind:<15}{seconds:5.1f} s {peak:5.0f} MB", flush=True)
+                seconds, peak, wait = _import(site, kind, map(row, range(count)), row(0))
+            print(f"  {name:<12}{kind:<15}{seconds:5.1f} s {peak:5.0f} MB {wait:6.2f} s", flush=True)
 
 
 def _import(site, kind, rows, columns):
@@ -38,14 +40,18 @@ def _import(site, kind, rows, columns):
         writer.writerows(rows)
         file.flush()
         command, began = [sys.executable, "-m", "webapp", "import", kind, file.name], time.perf_counter()
-        process, peak = (
-            subprocess.Popen(command, env=os.environ | site.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE),
-            0,
+        process = subprocess.Popen(
+            command, env=os.environ | site.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         )
+        peak = wait = 0
         while process.poll() is None:
-            with suppress(OSError, IndexError):  # It has just ended.
-                peak = megabytes(process.pid, "VmHWM")
-            time.sleep(0.05)
+            with suppress(OSError, IndexError):  # It has not begun, or has just ended.
+                child = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[0]
+                peak = megabytes(child, "VmHWM")
+            asked = time.perf_counter()
+            site.apply([{"type": "person", "ref": "bystander", "name": str(asked)}])
+            wait = max(wait, time.perf_counter() - asked)
+            time.sleep(0.2)
     if process.returncode:
         raise RuntimeError(process.stderr.read().decode())
-    return time.perf_counter() - began, peak
+    return time.perf_counter() - began, peak, wait

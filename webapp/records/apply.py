@@ -129,7 +129,7 @@ def _apply_one(record: Record | UserError, change: Change) -> UserError | None:
 def finish(change: Change) -> None:
     change.flush()
     fan_out.finish(change)
-    change.accesses.complete(change.replan, saved_settings=change.settings_saved)
+    change.accesses.complete(change.replan)
     change.discount_withdrawn()
     change.record_withheld()
     _keep_time(change)

@@ -72,11 +72,9 @@ class Accesses:
         for ids in db.session.execute(select(Registration.event_id, Registration.person_id).where(which)):
             self._wrote_registration(*ids)
 
-    def complete(self, scope: Scope, *, saved_settings: bool) -> None:
+    def complete(self, scope: Scope) -> None:
         """After the fan-out. What is read later only goes into the report, and can make nothing wrong."""
         self._is_complete = True
-        if saved_settings:
-            self.wrote_everything()
         self._read.extend(_hash("attendees", event_id) for event_id in scope.events)
         self._read.extend(_hash("bookings", person_id) for person_id in scope.people)
         if scope.people:

@@ -31,6 +31,7 @@ class SettingsRecord(Record):
         change.settings_saved = True
         if not changed:
             return
+        change.accesses.wrote_everything()
         if "site_url" in changed and not change.actor.can("users"):
             raise Forbidden(
                 "password links lead there, so changing it also needs the users permission", field="site_url"
