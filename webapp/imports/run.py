@@ -22,6 +22,10 @@ from webapp.records.apply import MOST_ERRORS, Placed
 
 Progress = Callable[[int, int], None]  # Rows done, of so many.
 _RECORDS_A_STEP = 1000
+_BYTES_IN_A_ROW = 200
+_TOO_SLOW = (
+    f"some rows take more than {limits.STEP_SECONDS} seconds to check; remove very long texts, or split the file"
+)
 
 
 class Import:
@@ -86,8 +90,10 @@ class Import:
             self._reading = calendar.CalendarReading(source, options, self._outcome)
         else:
             raise UserError(f"the file is a calendar, which holds events, not {options.kind}")
-        child.allow(0)
-        return self._reading.total, _watched(self._reading)
+        child.allow(limits.STEP_SECONDS, _TOO_SLOW)
+        # Few rows with very long texts are as much work as many rows.
+        size = source.text_size if isinstance(source, Workbook) else len(source)
+        return max(self._reading.total, size // _BYTES_IN_A_ROW), _watched(self._reading)
 
     def _about_to_commit(self, report: Report) -> None:
         outcome = self._take(report)
@@ -117,6 +123,8 @@ class Import:
 def _watched(reading: Reading) -> Iterator[Placed]:
     for count, record in enumerate(reading.records()):
         if count % _RECORDS_A_STEP == 0:
+            child.allow(limits.STEP_SECONDS, _TOO_SLOW)
             child.report(reading.done, reading.total)
         yield record
+    child.allow(0)  # The rest depends on how many people are concerned, not on the file's text.
     child.report(reading.total, reading.total)

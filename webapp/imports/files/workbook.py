@@ -36,6 +36,10 @@ class Workbook:
     blocks: dict[str, list[bytes]]  # The rows of those that were read.
     size: int  # Of the file.
 
+    @property
+    def text_size(self) -> int:
+        return sum(len(zlib.decompress(block)) for blocks in self.blocks.values() for block in blocks)
+
     def grids(self) -> Iterator[Grid]:
         for name, blocks in self.blocks.items():
             yield Grid(list(islice(_rows(blocks), TOP_ROWS)), partial(_rows, blocks), partial(_lines, blocks), name)
