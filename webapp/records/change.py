@@ -163,7 +163,8 @@ class Change:
         db.session.flush()
         if in_bulk:
             # The session has taken in those that one of its own rows refers to.
-            _insert_in_bulk([row for row in new if row not in db.session])
+            taken = set(db.session)
+            _insert_in_bulk([row for row in new if row not in taken])
         actions, self._after_flush = self._after_flush, []
         for action in actions:
             action()

@@ -27,6 +27,7 @@ KEPT_FOR = timedelta(hours=2)
 _EVERYTHING = 0
 _MOST_HASHES = 50_000  # A change that wrote more is logged as having written everything.
 _PRUNE_EVERY = 100
+_READ_AS_LISTS = (Definition, User, Role)  # Such as all admins. A write to one row counts for the whole table.
 _CURRENT = "accesses of the present change"
 
 
@@ -138,8 +139,8 @@ def _note_writes(session: Session, _context: object, _instances: object) -> None
 
 
 def _identity(row: object) -> list[int]:
-    if isinstance(row, Definition | User | Role):
-        return [_hash(row.__tablename__)]  # These are read as whole lists, such as all admins.
+    if isinstance(row, _READ_AS_LISTS):
+        return [_hash(row.__tablename__)]
     return [_hash(row.__tablename__, row.ref)] if isinstance(row, Referenced) else []
 
 

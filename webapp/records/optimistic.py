@@ -27,7 +27,8 @@ from webapp.records.shadow_tables import ShadowTables
 MOST_MINUTES = 30  # For all attempts. The change log is kept for longer.
 _FEW_RECORDS = 1000
 _BRIEF_SECONDS = 0.5
-_CHECK_SECONDS = 0.15
+_GIVE_WAY_SECONDS = 0.15
+_CHECK_SECONDS = 2
 _PAUSE_SECONDS = 0.5
 _LOCK_WAIT_MS = 250  # Well below PostgreSQL's second before it ends a deadlock, so that this side is the one to go.
 _ONE_AT_A_TIME = 0x696D7074
@@ -67,14 +68,17 @@ class _Attempt:
     def __init__(self, accesses: Accesses, number: int, deadline: float) -> None:
         self.accesses, self.number, self.deadline = accesses, number, deadline
         self.connection = db.session.connection()
-        self._checked_at = monotonic()
+        self._checked_at = self._gave_way_at = monotonic()
 
     def begin(self) -> None:
         self.accesses.watch_others()
 
     def check(self) -> None:
-        """Raises Conflict. It is called several times a second, so that little work is wasted."""
+        """Raises Conflict. It is also called along the way, so that little work is wasted."""
         self.accesses.check(self.connection)
+
+    def give_way(self) -> None:
+        """Raises Conflict if other work is waiting for this change."""
 
     def before_writing(self, table: str) -> None:
         """Before each statement that writes."""
@@ -127,6 +131,9 @@ class _Attempt:
             self.before_writing(statement.entity_description["table"].name)
         if (now := monotonic()) > self.deadline:
             raise Conflict
+        if now - self._gave_way_at > _GIVE_WAY_SECONDS:
+            self._gave_way_at = now
+            self.give_way()
         if now - self._checked_at > _CHECK_SECONDS:
             self._checked_at = now
             self.check()
@@ -156,15 +163,14 @@ class _OnPostgresql(_Attempt):
         self.connection.exec_driver_sql(f"SET LOCAL lock_timeout = {_LOCK_WAIT_MS}")
         super().begin()
 
-    def check(self) -> None:
+    def give_way(self) -> None:
         if self.connection.exec_driver_sql(_SOMEONE_WAITS).scalar():
             raise Conflict
-        super().check()
 
     def take_turn(self) -> None:
         """It waits in short steps, since whoever has the lock may be waiting for one of this change's rows."""
         while monotonic() < self.deadline:
-            self.check()
+            self.give_way()
             try:
                 with db.session.begin_nested():
                     take_lock()
@@ -172,7 +178,7 @@ class _OnPostgresql(_Attempt):
                 if faults.explain(error) is not faults.BUSY:
                     raise
             else:
-                return self.accesses.check(self.connection)
+                return self.check()
         raise Conflict
 
     def explain(self, error: Exception) -> None:
