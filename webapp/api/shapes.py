@@ -51,6 +51,8 @@ class Attempt(Shape):
     outcome: Outcome
     detail: str
     """The server's reply, or the error."""
+    given_back: bool
+    """It was one of a run of like refusals, which paused the account, and so does not count as an attempt."""
     trigger: str
     """`immediate`, `schedule`, or who asked."""
     account: str
@@ -138,9 +140,11 @@ class Noted(Shape):
 
 class TaskState(Shape):
     code: str
-    """`active`, `off`, `never_run`, `overdue`, `no_worker`, `no_redis` or `failing`."""
+    """`active`, `off`, `never_run`, `overdue`, `no_worker`, `no_redis`, `failing` or `warning`."""
     label: str
     detail: str
+    error: str
+    """What a run, a background job or Redis raised. Empty for other states."""
 
 
 class Run(Shape):

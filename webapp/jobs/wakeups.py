@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 
 from webapp import clock, settings
 from webapp.db import db
-from webapp.delivery import heartbeats
+from webapp.delivery import expiry, heartbeats
 from webapp.delivery.routing import Routing
 from webapp.jobs import background, queues, run_log, runs, schedule
 from webapp.jobs.models import Task
@@ -30,7 +30,7 @@ _SUMMARIES: list[Any] = [
     func.count(AccountState.paused_at),
     func.min(AccountState.probe_at),
 ]
-_TIMES: list[Any] = [*due.first_time(tuple(Priority)), background.FIRST_TIME]
+_TIMES: list[Any] = [*due.first_time(tuple(Priority)), background.FIRST_TIME, expiry.FIRST_TIME]
 _STATE = select(*_TIMES, *(select(summary).scalar_subquery() for summary in _SUMMARIES))
 
 
@@ -57,6 +57,8 @@ class Wakeups:
                 schedule.wake_at(at)
             elif at and not queues.queue(name).count:
                 queues.enqueue(name, function, *[arguments] * max(1, shared and heartbeats.live_workers()))
+        if expiry.settle(routing.site, seconds=0.2):
+            schedule_next()  # For what is left of it.
 
     def next_run(self, routing: Routing) -> datetime | None:
         site, now = routing.site, routing.now
