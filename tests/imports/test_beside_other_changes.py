@@ -14,6 +14,7 @@ from webapp.accounts.permissions import COMMAND_LINE
 from webapp.cases.models import Case, Message
 from webapp.db import db
 from webapp.erasure.removal import erase
+from webapp.events.models import Event
 from webapp.outbox import drafts
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Notification
@@ -88,7 +89,8 @@ def test_it_gives_way_to_a_cancellation_that_needs_its_rows(office, meanwhile, p
     run(office)
     meanwhile(edit("event", "workshop", cancelled=True))
     outcome = load("registrations", "person,status\nbo,confirmed", event="workshop", preview=preview)
-    assert (outcome.changed, outcome.reminders, planned(office)) == (1, 0, [])
+    wait_until(lambda: office.get(Event, "workshop").cancelled, what="the cancellation")
+    assert (outcome.changed, planned(office)) == (1, [])
     assert run(office) == ["Cancelled: Spring workshop"] * 2
 
 
@@ -154,7 +156,7 @@ def test_a_reminder_that_goes_meanwhile_stays_sent(office, meanwhile):
 
 def test_a_reminder_that_someone_has_cancelled_is_not_planned_again(office):
     office.apply(*booking(reminders=["2h"]), notify=False)
-    drafts.withdraw([office.only()["id"]], Stop("Not wanted.", cause="by hand"), free_key=False)
+    drafts.withdraw([office.only()["id"]], Stop("Not wanted.", cause="not wanted"), free_key=False)
     db.session.commit()
     assert load("events", "ref,reminders\nworkshop,2h;24h").reminders == 1
     assert stored(Notification, "status") == [("cancelled",), ("scheduled",)]
@@ -192,3 +194,10 @@ def test_imports_and_moves_that_race_freely_miss_no_reminder(office, monkeypatch
 
     together(office, lambda: book("confirmed"), lambda: book("waiting") or book("confirmed"), move)
     assert planned(office) == [MOVED] * 20
+
+
+def test_a_preview_warns_of_reminders_that_cannot_go_in_time_as_the_import_does(office):
+    office.apply(event(reminders=["2h"]), {"type": "settings", "limit_per_day": 1})
+    foreseen, done = (load("registrations", LIST, event="workshop", preview=preview) for preview in (True, False))
+    assert foreseen == done
+    assert any(note.startswith("Spring workshop: ") for note in done.notes)

@@ -146,7 +146,7 @@ def test_an_import_outlives_its_worker(office, sign_in, large, monkeypatch):
         with pytest.raises(SystemExit):
             work_through()
     assert people() == []
-    office.wait(minutes=3)
+    office.wait(minutes=31)
     work_through()
     assert "1 new" in client.visit(path).visible_text
     assert len(people()) == 1

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, CursorResult, Table
 from webapp.cases.models import Digest
 from webapp.db import Base
 from webapp.db.bulk import as_parameter
+from webapp.outbox.actions import BY_HAND
 from webapp.outbox.models import Notification, Status
 from webapp.records.conflicts import Conflict
 
@@ -20,6 +21,7 @@ _MAIL = Notification.__tablename__
 _MAIL_ALWAYS_READ = (
     "next_attempt_at IS NOT NULL",
     f"status = '{Status.PROCESSING}'",
+    f"cause = '{BY_HAND}'",  # The forecast leaves these reminders out.
     f"id IN (SELECT notification_id FROM main.{Digest.__tablename__})",
 )
 # A copy is quicker to fill without the indexes that serve only pages and workers. A change seeks rows by these columns.
