@@ -1,22 +1,38 @@
 """Short ways to write a file and import it."""
 
 import io
+import zlib
+from unittest.mock import patch
 
 import openpyxl
+from icalendar.timezone import tzp
 from sqlalchemy import select
 
 from webapp.accounts.permissions import COMMAND_LINE
 from webapp.db import db
 from webapp.events.models import Registration
+from webapp.imports.files.workbook import is_workbook
 from webapp.imports.options import Options
 from webapp.imports.run import Import
+from webapp.jobs import background
 from webapp.people.models import Person
+from webapp.records import optimistic
 
 
 def attempt(kind, content, preview=False, **options):
+    """The child's work, done in this process to save its second of starting up, and as for a large file."""
     data = content.encode() if isinstance(content, str) else content
-    job = Import(data, Options(kind=kind, **options), COMMAND_LINE)
-    return job.preview() if preview else job.apply()
+    if is_workbook(data):
+        return in_child(kind, data, preview, **options)
+    tzp.use_zoneinfo()  # Forgets the zones that earlier calendars defined, as a new process has.
+    db.session.rollback()
+    with patch.object(optimistic, "_FEW_RECORDS", -1):
+        return Import(Options(kind=kind, **options), COMMAND_LINE, preview=preview).run_here(zlib.compress(data))
+
+
+def in_child(kind, content, preview=False, **options):
+    data = content.encode() if isinstance(content, str) else content
+    return Import(Options(kind=kind, **options), COMMAND_LINE, preview=preview).run(data)
 
 
 def load(kind, content, **options):
@@ -60,3 +76,14 @@ def workbook(**sheets):
                 sheet.append(item)
     book.save(file := io.BytesIO())
     return file.getvalue()
+
+
+def upload(client, kind, content, url="/imports"):
+    data = content.encode() if isinstance(content, str) else content
+    return client.send(url, {"kind": kind, "file": (io.BytesIO(data), "list.csv")})
+
+
+def work_through():
+    db.session.rollback()
+    background.do_all(long=True)
+    background.do_all()

@@ -45,6 +45,7 @@ def _replan_reminders(change: Change) -> None:
 def _tell_of_change(change: Change, event: Event) -> None:
     if event.is_over(change.now):
         return
+    change.include_mail_about([event_key(event.id)])
     news, audience = changes.news_of(event), changes.audience(event, change.now)
     hearing = audience.outdated + audience.owed
     if not change.notify:
