@@ -7,7 +7,7 @@ from webapp.cases import digest
 from webapp.cases.models import Case
 from webapp.db import db
 from webapp.delivery import claims
-from webapp.outbox import actions, senders
+from webapp.outbox import actions, senders, states
 
 
 @pytest.fixture(autouse=True)
@@ -105,7 +105,8 @@ def test_what_arrives_while_the_digest_is_on_the_wire_waits_for_the_next(office)
     office.apply(said("Alpha"))
     office.move_to("2027-04-01T17:00:01+02:00")
     [waiting] = [entry["id"] for entry in office.history(kind="case.digest")]
-    assert len(claims.claim({waiting: senders.load(settings.site())[senders.SITE]}, "default", clock.now())) == 1
+    held = states.claimed(1, "elsewhere", "default", clock.now())
+    assert len(claims.claim({waiting: senders.load(settings.site())[senders.SITE]}, held, clock.now())) == 1
     db.session.commit()
     office.apply(said("Beta"))
     assert [mail["status"] for mail in office.history(kind="case.digest")] == ["processing", "scheduled"]

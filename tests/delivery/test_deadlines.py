@@ -56,8 +56,9 @@ def test_what_expires_first_goes_first(office):
     assert set(copies(office.smtp)) == {"ann", "ben", "cem", "zoe", *(f"later{number}" for number in range(5))}
 
 
-def test_a_worker_leaves_a_limit_to_the_reminders_that_need_it(office):
-    office.settings(limit_per_minute=4)
+@pytest.mark.parametrize("continues", [True, False])
+def test_a_worker_leaves_a_limit_to_the_reminders_that_need_it(office, continues):
+    office.settings(limit_per_minute=4, continue_full_batches=continues)
     office.apply(*notices_to(*crowd(40)))
     remind(office, ["ann", "ben", "cem"], "soon", 2)
     with office.worker():

@@ -77,13 +77,13 @@ def test_a_run_is_seen_across_separate_runs_of_the_task(office):
 
 
 def test_a_block_that_returns_fails_not_even_the_last_few(office):
-    office.apply(*notices_to(*crowd(23)))
-    for _ in range(4):
+    office.apply(*notices_to(*crowd(122)))
+    for accepted in (0, 120, 2):
         office.smtp.script_clear()
-        office.smtp.script("rcpt", "550 5.4.6 Unusual sending activity", after=7)
+        office.smtp.script("rcpt", "550 5.4.6 Unusual sending activity", after=accepted)
         office.drain()
         office.wait(minutes=1)
-    assert copies(office.smtp) == dict.fromkeys(crowd(23), 1)
+    assert copies(office.smtp) == dict.fromkeys(crowd(122), 1)
 
 
 @pytest.mark.parametrize(

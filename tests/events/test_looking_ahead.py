@@ -60,7 +60,7 @@ def test_a_days_limit_counts_what_is_used_the_kept_room_and_bcc_copies(office):
     office.apply(*notices_to("ada", "ben"))
     office.tick()
     [warning] = book(office, 7)
-    assert "7 reminders, 5 can go; sending them earlier is not enough, but all can go at 12 mails a day" in warning
+    assert "7 reminders, 5 can go; there is no earlier time that will do, but all can go at 12 mails a day" in warning
     assert office.settings(limit_per_day=12).warnings == []
     office.move_to("2027-05-03T13:50Z")
     office.drain()
@@ -198,3 +198,19 @@ def test_what_expires_first_goes_first(deadlines, unsent):
     loads = [Load("default", 4, 0, at) for at in deadlines]
     outcomes = play(loads[::-1], [Limit("default", "minute", 2, 60)])
     assert [outcomes[load].unsent for load in loads] == unsent
+
+
+def test_a_change_counts_its_own_mail_but_not_what_that_replaces(office):
+    office.settings(limit_per_minute=2)
+    book(office, 30, reminders=[], start="2027-04-01T08:10", end="2027-04-01T08:10:30")
+    for venue in ("hall", "annexe"):
+        [warning] = office.apply(edit("venue", venue, name=venue), edit("event", "workshop", venue=venue)).warnings
+        assert "30 mails, 22 can go" in warning
+    [warning] = office.apply(edit("event", "workshop", cancelled=True)).warnings
+    assert "30 mails, 22 can go" in warning
+
+
+def test_no_time_is_advised_that_will_have_passed_before_anyone_can_act(office):
+    office.settings(limit_per_minute=1)
+    [warning] = book(office, 125, reminders=["2h"], start="2027-04-01T10:20")
+    assert "there is no earlier time that will do" in warning

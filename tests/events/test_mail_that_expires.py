@@ -21,6 +21,7 @@ from webapp.errors import UserError
 from webapp.events.models import Event
 from webapp.outbox import actions, due, pauses
 from webapp.outbox.models import Notification, add_note
+from webapp.records import optimistic
 
 START, END, LATER = "2027-05-03T14:00", "2027-05-03T18:00", "2027-05-03T14:30"
 
@@ -306,3 +307,37 @@ def test_retry_and_resend_say_that_it_is_too_late_until_the_event_is_postponed(o
     act(actions.resend, one)
     assert len(run(office)) == 1
     assert not office.history(needs_attention=True)
+
+
+@pytest.mark.parametrize("as_an_import", [False, True])
+def test_a_confirmation_that_goes_after_a_postponement_settles_the_expired_one(office, monkeypatch, as_an_import):
+    office.apply(*booking(end=END, reminders=[]))
+    office.move_to("2027-05-04T08:00Z")
+    office.tick()
+    assert reason(office)
+    postponed = edit("event", "workshop", start="2027-06-03T14:00", end="2027-06-03T18:00")
+    if as_an_import:
+        monkeypatch.setattr(optimistic, "_FEW_RECORDS", 0)
+        optimistic.run(
+            lambda: (1, records.numbered(postponed)), COMMAND_LINE, notify=True, before_commit=lambda _: None
+        )
+    else:
+        office.apply(postponed)
+    office.tick()
+    assert (
+        len(office.history(kind="registration.confirmed", status="sent")),
+        office.history(needs_attention=True),
+    ) == (1, [])
+
+
+def test_a_limit_that_was_not_reached_is_not_blamed(office):
+    office.settings(limit_per_minute=10, event_batch=5)
+    people = [one for name in crowd(40) for one in (person(name), registration(name))]
+    office.apply(edit("definition", "soon", amount=5, unit="minutes"), event(reminders=["soon"]), *people, notify=False)
+    office.move_to("2027-05-03T13:55:01Z")
+    for _ in range(6):
+        office.tick()
+        office.wait(seconds=61)
+    assert {entry["reason"].split(".")[0] for entry in office.history(cause="expired")} == {
+        "It expired because other mail was ahead of it in the queue"
+    }

@@ -19,7 +19,7 @@ from tests.support.browser import sqlite_only
 from tests.support.heartbeats import beat
 from tests.support.link import Link
 from tests.support.programs import ROOT, bare, postbook
-from tests.support.records import booking, crowd, notices_to
+from tests.support.records import booking, crowd, notices_to, sender
 from tests.support.services import free_port, wait_until
 from tests.support.web import Client
 from webapp import clock
@@ -28,7 +28,7 @@ from webapp.db import db, postgresql, storage
 from webapp.delivery import heartbeats
 from webapp.delivery.dispatcher import Dispatcher
 from webapp.jobs import background, run_log, runs, stalls, tick, troubles
-from webapp.outbox import states
+from webapp.outbox import actions, states
 from webapp.outbox.models import Attempt, Notification, Priority
 from webapp.web import create_app
 
@@ -491,3 +491,21 @@ class TestTheDatabase:
             for answer in (client.get("/healthz/mail"), client.get("/task")):
                 assert (answer.status_code, "database has stopped answering" in answer.text) == (503, True)
             assert "FAULT   Database     The database has stopped answering" in postbook(env, "doctor").stdout
+
+
+class TestMailThatCannotGo:
+    def test_mail_that_has_expired_is_an_alarm_until_it_is_dismissed(self, office, monitors, later):
+        office.apply(*booking(start="2027-04-01T10:05", reminders=["2h"]), notify=False)
+        later(minutes=126)
+        tick.tick(runs.SCHEDULE)
+        monitors.name("expired", "mail has expired unsent")
+        actions.dismiss(office.row(), "Ines")
+        db.session.commit()
+        monitors.are_quiet()
+
+    def test_a_senders_account_that_is_gone(self, office, monitors):
+        beat()
+        office.set_env(MAIL_ACCOUNT_SPARE=office.smtp.url)
+        office.apply(sender(account="spare"), *booking(sender="courses"))
+        office.set_env(MAIL_ACCOUNT_SPARE=None)
+        monitors.name("no_account", "a sender's account that is not configured", "fault")

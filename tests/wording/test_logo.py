@@ -10,7 +10,7 @@ from tests.support.web import audited
 from tests.support.wording import framed, png
 from webapp.db import db
 from webapp.editor import logo
-from webapp.mail.mime.parts import attachment_part
+from webapp.mail.mime import parts
 
 GIF = b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
 
@@ -50,10 +50,11 @@ def test_a_batch_reads_and_encodes_the_logo_once(office):
     def note(_connection, _cursor, statement, *_):
         statements.append(statement)
 
-    attachment_part.cache_clear()
+    encoded = parts._small_part  # noqa: SLF001
+    encoded.cache_clear()
     event.listen(db.engine, "before_cursor_execute", note)
     office.drain()
     event.remove(db.engine, "before_cursor_execute", note)
     assert len(office.history(status="sent")) == 12
     assert 1 <= sum("FROM logo" in statement for statement in statements) <= 2
-    assert attachment_part.cache_info().misses == 1
+    assert encoded.cache_info().misses == 1

@@ -92,6 +92,9 @@ class Selection:
     most_batches: int = 1  # One claim may fill several, since it costs about the same as for one.
     ends_when_full: bool = False  # More runs follow at once, so what other caps still allow is left to them.
     started_by: str | None = None
+    leaves_room: bool = (
+        False  # Under a limit it gives way to timed mail that is more pressing, as a run will take that.
+    )
     batches: list[Batch] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -169,7 +172,8 @@ def for_probe(
 
 def _rivals(selection: Selection, routing: Routing, limits: Sequence[Limit]) -> list[Priority]:
     """The priorities of the mail that could go now, by this job or another."""
-    return [one for one in (Priority if routing.runs_come else selection.priorities) if _left(limits, one) > 0]
+    priorities = Priority if routing.runs_come or selection.leaves_room else selection.priorities
+    return [one for one in priorities if _left(limits, one) > 0]
 
 
 def _due(

@@ -75,7 +75,8 @@ class Causes:
         # Nothing else can have held back mail whose retry had not come yet.
         if not mail.next_attempt_at or mail.next_attempt_at < mail.expires_at:
             found += self._held_by(mail, is_explained=bool(found))
-        text = " ".join(found or ["It fell due too late."])
+        is_made_late = mail.created_at > mail.expires_at  # By a background job, for a change that came in time.
+        text = " ".join(found or ["No worker prepared it in time." if is_made_late else "It fell due too late."])
         return text[0].lower() + text[1:]
 
     def _own(self, mail: AnyRow) -> Iterator[str]:
@@ -138,7 +139,9 @@ class Causes:
                 found[which, code] = text
         for period, most, span in routing.limits_set(account) if account in routing.accounts else ():
             usable = most - limits.kept_for_immediate(period, most)
-            if self._attempts(account, moment - span - _PROMPTLY, moment) >= usable:
+            # A minute's room comes free and is taken again in bursts, so two moments are looked at.
+            ends = (moment, moment - _PROMPTLY / 5)
+            if any(self._attempts(account, end - span, end, period) >= usable for end in ends):
                 found[account, f"{period}_limit"] = _limit_reached(period, most, _by(account, routing))
         return found
 
@@ -170,6 +173,6 @@ def _limit_reached(period: str, most: int, by: str) -> str:
     return f"The limit of {plural(most, 'mail')} a {period}{by} was reached."
 
 
-def _attempts(account: str, after: datetime, until: datetime) -> int:
+def _attempts(account: str, after: datetime, until: datetime, period: str = "minute") -> int:
     made = select(func.count()).where(Attempt.at > after, Attempt.at <= until, Attempt.account == account)
-    return db.session.scalar(made) or 0
+    return db.session.scalar(made.where(limits.counted(period))) or 0

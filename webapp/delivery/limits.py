@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import case, func, select
+from sqlalchemy import ColumnElement, case, func, select, true
 
 from webapp.db import db
 from webapp.outbox.models import Attempt, Notification, Priority, Status
@@ -35,6 +35,11 @@ def kept_for_immediate(period: str, most: int) -> int:
     return min(most - 1, max(1, most // (10 if period == "minute" else 50)))
 
 
+def counted(period: str) -> ColumnElement[bool]:
+    """Of attempts. Probing an account that is blocked must not use up the day on which the block ends."""
+    return ~Attempt.given_back if period == "day" else true()
+
+
 def measure(account: str, period: str, most: int, span: timedelta, now: datetime) -> Limit:
     """Exact only while the account's row is locked."""
     start = now - span
@@ -45,9 +50,7 @@ def measure(account: str, period: str, most: int, span: timedelta, now: datetime
     held = select(func.count()).where(_N.status == Status.PROCESSING, _N.account == account)
     # One statement, so that no mail is missed on its way from held to attempted.
     both = made.add_columns(held.where(_N.claimed_at > start - _HELD_FOR).scalar_subquery())
-    query = both.where(Attempt.at > start, Attempt.account == account)
-    if period == "day":  # Probing an account that is blocked must not use up the day on which the block ends.
-        query = query.where(~Attempt.given_back)
+    query = both.where(Attempt.at > start, Attempt.account == account, counted(period))
     attempts, oldest, stay, oldest_staying, holding = db.session.execute(query).one()
     frees_at = min((oldest or now) + span, (oldest_staying or now) + span - soon)
     return Limit(period, most, most - attempts - holding, most - stay - holding, frees_at)

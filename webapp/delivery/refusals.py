@@ -27,6 +27,7 @@ SHORTEST_RUN = 5  # In addresses.
 _RUN_ABOUT_MAILBOXES = 10  # Real lists have a few dead addresses in a row.
 _ABOUT_MAILBOXES = (Cause.UNKNOWN_MAILBOX, Cause.MAILBOX_FULL)
 _LONGEST_RUN = timedelta(days=1)
+_RETURNS_WITHIN = timedelta(hours=1)
 _STRAIGHT_AFTER_SECONDS = 10  # Less than the shortest wait for a probe, during which a block may end.
 _IN_FLIGHT = timedelta(seconds=5)
 _A, _N = Attempt.__table__.c, Notification.__table__.c
@@ -105,10 +106,10 @@ def judge(attempted: Attempted, suspect: Mapping[OutgoingMessage, str], now: dat
     for (account, signature), refused in sorted(alike.items(), key=lambda each: each[0]):
         latest = refused[-1][1]
         recent, is_run = _like_refusals(account, signature, latest, now)
-        if is_run:
+        if is_run or _has_blocked_before(account, signature, refused, now):
             _pause(account, refused, now)
         # Those that were on the wire as a run was seen belong to it, even if the block has ended since.
-        if is_run or any(attempt.given_back and attempt.at > now - _IN_FLIGHT for attempt in recent):
+        if refused[-1][0].pause or any(attempt.given_back and attempt.at > now - _IN_FLIGHT for attempt in recent):
             _give_back([attempt for attempt in recent if not attempt.given_back], latest)
 
 
@@ -183,6 +184,16 @@ def _like_refusals(account: str, refusal: str, latest: Result, now: datetime) ->
     after = [one for one in found if not accepted or one.id > accepted.id or _began(one) > _began(accepted)]
     needed = _RUN_ABOUT_MAILBOXES if latest.cause in _ABOUT_MAILBOXES else SHORTEST_RUN
     return found, any(one.blamed for one in after) or len({one.to_address for one in after}) >= needed
+
+
+def _has_blocked_before(account: str, refusal: str, refused: Attempted, now: datetime) -> bool:
+    """While this mail waited, another was refused alike and later accepted. So the same block has returned."""
+    if refused[-1][1].cause in _ABOUT_MAILBOXES:
+        return False
+    since = max(now - _RETURNS_WITHIN, min(message.mail.due_at for message, _ in refused))
+    earlier = select(_A.id).where(_A.at > since, _A.account == account, _A.refusal == refusal, _A.given_back)
+    went = earlier.where(_N.id == _A.notification_id, _N.status == Status.SENT)
+    return db.session.scalar(went.limit(1)) is not None
 
 
 def _began(attempt: AnyRow) -> datetime:

@@ -1,9 +1,9 @@
 """Telling a person that their registration is confirmed, waiting or cancelled."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from webapp.db import db
 from webapp.db.bulk import among
@@ -11,9 +11,10 @@ from webapp.events import attendees, mail_content
 from webapp.events.attendees import Attendee
 from webapp.events.conditions import ACTIVE, NOT_CANCELLED
 from webapp.events.models import Booking, Event, Registration, event_key
+from webapp.outbox import actions
 from webapp.outbox.drafts import Draft
 from webapp.outbox.kinds import Check, Content, Kind, NotificationRow, Stop, declare
-from webapp.outbox.models import EXPIRED
+from webapp.outbox.models import EXPIRED, Notification
 from webapp.people.models import person_key
 from webapp.settings import Site
 
@@ -64,7 +65,19 @@ def take_owed(registration_ids: Iterable[int], now: datetime) -> list[Draft]:
             kind, subject = f"registration.{one.status}", _subject(event, one.status)
             found[one.id] = mail_content.draft(kind, subject, one, payload, expires_at=event.over_at)
     set_owed(found, owed=False)
+    _dismiss_expired(found.values())
     return list(found.values())
+
+
+def _dismiss_expired(replacements: Collection[Draft]) -> None:
+    """Otherwise it would go on asking for attention, and a resend of it would be a second copy."""
+    if not replacements:
+        return
+    mail, replaced = Notification.__table__.c, {(one.kind, one.topic, one.recipient) for one in replacements}
+    theirs = (among(mail.recipient, {one.recipient for one in replacements}), mail.cause == EXPIRED)
+    rows = db.session.execute(select(mail.id, mail.kind, mail.topic, mail.recipient).where(*theirs))
+    if ids := [one for one, *key in rows if tuple(key) in replaced]:
+        actions.dismiss_many(ids, "Postbook", "A new mail has taken its place.")
 
 
 def _subject(event: Event, status: str) -> str:

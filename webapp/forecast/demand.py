@@ -15,6 +15,7 @@ from sqlalchemy import ColumnElement, Text, case, cast, func, literal, or_, sele
 
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among
+from webapp.delivery.limits import counted
 from webapp.delivery.routing import Routing
 from webapp.events import changes, messages, times
 from webapp.events.conditions import FOR_THE_EVENT, Facts, first_unmet
@@ -33,6 +34,7 @@ from webapp.people.models import Person
 from webapp.settings import Site
 
 _N, _R = Notification.__table__.c, Registration.__table__.c
+_OF_A_CANCELLED_EVENT = (changes.CANCELLED.name, "registration.cancelled", BCC.name)
 _NOBODY: Any = None  # The conditions on an event read nothing of an attendee.
 
 
@@ -48,7 +50,7 @@ def _is_capped(site: Site) -> bool:
 
 def limits(routing: Routing) -> list[Limit]:
     found = [
-        Limit(account, period, most, span.total_seconds(), _used(account, routing.now, span))
+        Limit(account, period, most, span.total_seconds(), _used(account, period, routing.now, span))
         for account in routing.accounts
         for period, most, span in routing.limits_set(account)
     ]
@@ -59,11 +61,11 @@ def limits(routing: Routing) -> list[Limit]:
     return found
 
 
-def _used(account: str, now: datetime, span: timedelta) -> list[tuple[float, int]]:
+def _used(account: str, period: str, now: datetime, span: timedelta) -> list[tuple[float, int]]:
     """By the minute. Mail that is on its way counts too."""
     minute = func.substr(cast(Attempt.at, Text), 1, len("2027-05-03 14:00"))
     made = select(Attempt.at, minute.label("minute")).where(Attempt.at > now - span, Attempt.account == account)
-    rows = made.subquery().c
+    rows = made.where(counted(period)).subquery().c
     query = select(func.max(rows.at), func.count()).group_by(rows.minute).order_by(rows.minute)
     held = db.session.scalar(select(func.count()).where(_N.status == Status.PROCESSING, _N.account == account))
     return [(at.timestamp(), number) for at, number in (*db.session.execute(query), (now, held or 0)) if number]
@@ -97,7 +99,13 @@ class Demand:
             "priority": row.priority,
             "sender_id": row.sender_id if row.sender_id in self._routing.senders else None,
         }
-        return self._load(self.events.get(row.event_id), row.kind, row.number, row.first_at, row.expires_at, **more)
+        event, number = self.events.get(row.event_id), row.number
+        # The check will stop other mail about a cancelled event, and all but a person's last news of a change.
+        if event and event.cancelled and not _outlasts_cancellation(row.kind, event):
+            number = 0
+        elif row.kind == changes.CHANGED.name:
+            number = row.people
+        return self._load(event, row.kind, number, row.first_at, row.expires_at, **more)
 
     def _reminders(self) -> Iterator[Load]:
         definitions, cancelled = all_definitions(), _cancelled_by_hand(self._now)
@@ -135,6 +143,13 @@ class Demand:
                 yield self._load(event, kind, people, self._now, expires_at, priority=Priority.FAN_OUT)
 
 
+def _outlasts_cancellation(kind: str, event: Event) -> bool:
+    if kind != MESSAGE.name:
+        return kind in _OF_A_CANCELLED_EVENT
+    written_since = select(EventMessage.id).where(EventMessage.event_id == event.id, EventMessage.knew_cancelled)
+    return db.session.scalar(written_since.limit(1)) is not None
+
+
 def _with_replacements(loads: Iterable[Load]) -> list[Load]:
     """Each reminder of an event gives way to the next, once that is due."""
     reminders, others = defaultdict[int | None, list[Load]](list), list[Load]()
@@ -163,9 +178,17 @@ def _waiting(now: datetime) -> Sequence[AnyRow]:
         _N.expires_at,
     )
     retries = (_N.priority == int(Priority.RETRY), _N.next_attempt_at > now)
-    reads = [select(*columns, _N.next_attempt_at).where(*which) for which in ([due.has_fallen_due(now)], retries)]
-    *alike, at = reads[0].union_all(reads[1]).subquery().c
-    query = select(*alike, func.count().label("number"), func.min(at).label("first_at")).group_by(*alike)
+    reads = [
+        select(*columns, _N.recipient, _N.next_attempt_at).where(*which)
+        for which in ([due.has_fallen_due(now)], retries)
+    ]
+    *alike, recipient, at = reads[0].union_all(reads[1]).subquery().c
+    query = select(
+        *alike,
+        func.count().label("number"),
+        func.count(recipient.distinct()).label("people"),
+        func.min(at).label("first_at"),
+    ).group_by(*alike)
     return db.session.execute(query.order_by("first_at")).all()
 
 

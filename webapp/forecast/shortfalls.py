@@ -20,6 +20,7 @@ from webapp.words import plural
 
 MOST_ADVISED = 3  # Advice is found by trial, so a list gives it only for the first few.
 _STEP_SECONDS = 600  # An advised time is a round one.
+_TO_ACT_SECONDS = 1800  # A reminder is dropped if its new time has passed by when someone follows the advice.
 _ROUND_NUMBERS = sorted({digits * 10**zeros for digits in range(1, 100) for zeros in range(7)})
 
 
@@ -74,7 +75,7 @@ class Shortfall:
     def _advice(self) -> str:
         load = self._load
         if (start := self._latest_start()) is None:
-            lead = "sending them earlier is not enough, but " if load.due_at > self._plan.now else ""
+            lead = "there is no earlier time that will do, but " if load.due_at > self._plan.now else ""
             return f"{lead}all can go at {' and '.join(map(self._rate, self._limits_needed()))}"
         minutes = round((load.expires_at - start) / 60)
         offset = plural(minutes, "minute") if minutes % 60 else plural(minutes // 60, "hour")
@@ -123,7 +124,7 @@ class Shortfall:
         """From which all of it goes, and no other mail fares worse. A reminder stays after the one before it."""
         load = self._load
         before = (one.due_at for one in self._plan.loads if self._is_alike(one) and one.replaced_at == load.due_at)
-        earliest = max(before, default=self._plan.now)
+        earliest = max([self._plan.now + _TO_ACT_SECONDS, *before])
         offset = datetime.fromtimestamp(load.due_at, ZoneInfo(self.event.zone)).utcoffset()
         latest = int(load.due_at - 1 - (load.due_at - 1 + (offset.total_seconds() if offset else 0)) % _STEP_SECONDS)
         starts = range(latest, math.floor(earliest), -_STEP_SECONDS)

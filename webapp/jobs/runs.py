@@ -86,6 +86,16 @@ def recover() -> None:
         _log(run, [Batch(None)], time.monotonic())
 
 
+def cap_has_room() -> bool:
+    """The batch is a cap for each interval, and this interval's is not used up."""
+    if (chosen := settings.current()).profile != "automatic" or chosen.continue_full_batches:
+        return False
+    task, caps = the_task(), claims.caps_of(chosen)
+    return _window_is_over(task, caps, clock.now()) or all(
+        used < cap.size for used, cap in zip(task.window_used, caps, strict=True)
+    )
+
+
 def _perform(dispatcher: Dispatcher, run: Run, parts: Sequence[Part], selection: Selection, seconds: float) -> bool:
     site, now, filled = settings.site(), run.started_at, False
     if run.trigger == SCHEDULE:
@@ -145,7 +155,7 @@ def _log(first: Run, batches: Sequence[Batch], returned_at: float) -> list[Run]:
 def _shared_over_the_interval(caps: Sequence[Cap], now: datetime) -> Iterator[None]:
     """The batch as a cap for each interval. All that is left of it is reserved, and what is not used is given back."""
     task = _locked_task()
-    if not task.window_at or now - task.window_at >= task.interval - _SLACK or len(task.window_used) != len(caps):
+    if _window_is_over(task, caps, now):
         task.window_at, task.window_used = now, [0] * len(caps)
     began = task.window_at
     for cap, used in zip(caps, task.window_used, strict=True):
@@ -161,6 +171,10 @@ def _shared_over_the_interval(caps: Sequence[Cap], now: datetime) -> Iterator[No
         # An interval in which nothing has been taken has not begun.
         task.window_at = began if any(task.window_used) else None
     db.session.commit()
+
+
+def _window_is_over(task: Task, caps: Sequence[Cap], now: datetime) -> bool:
+    return not task.window_at or now - task.window_at >= task.interval - _SLACK or len(task.window_used) != len(caps)
 
 
 def _locked_task() -> Task:

@@ -28,6 +28,8 @@ _STATES = {
     "never_run": ("never_run", "Never run"),
     "run_overdue": ("overdue", "Overdue"),
     "late": ("failing", "Mail late"),
+    "expired": ("failing", "Mail expired"),
+    "no_account": ("failing", "Mail failing"),
     "mail_abandoned": ("failing", "Stalled"),
     "job_abandoned": ("failing", "Stalled"),
     "held_mail_stalled": ("failing", "Stalled"),

@@ -18,8 +18,8 @@ from webapp.delivery.routing import Routing
 from webapp.jobs import background, queues, run_log, runs
 from webapp.jobs.models import Run, the_task
 from webapp.jobs.stalls import PATIENCE, Stalls
-from webapp.outbox import due, pauses, replies
-from webapp.outbox.models import Attempt, Notification, Outcome
+from webapp.outbox import due, pauses, replies, senders, verdicts
+from webapp.outbox.models import EXPIRED, FINISHED, Attempt, Notification, Outcome, Status
 from webapp.outbox.pauses import AccountState
 from webapp.settings import Site
 from webapp.words import plural
@@ -29,6 +29,7 @@ _GRACE = timedelta(minutes=2)  # After the task's interval.
 _MAY_RETURN = timedelta(seconds=30)
 _LONGEST_WRITE = timedelta(minutes=2)  # On SQLite, where no worker can report during an import's final write.
 _CLOCKS_DIFFER = timedelta(seconds=30)
+_EXPIRED_FOR = timedelta(hours=1)
 _FAILED_RUNS, _FAILED_ATTEMPTS = 3, 5  # In a row.
 _MB, _NEARLY_FULL, _LITTLE_ROOM_MB = 10**6, 0.8, 100
 
@@ -78,7 +79,9 @@ def find(site: Site, now: datetime) -> list[Trouble]:
     # Behind a lock every process looks dead, and nothing can move.
     if not (absence and absence.code == "database_busy"):
         found += [*_standing_still(stalls), *_runs(site, stalls)]
-    found += filter(None, (_failing_job(now), _late(site, now, found), _clocks(everyone)))
+    found += filter(
+        None, (_failing_job(now), _no_account(site, now), _late(site, now, found), _expired(now), _clocks(everyone))
+    )
     return [*found, *_room(site, fault)]
 
 
@@ -238,6 +241,30 @@ def _late(site: Site, now: datetime, others: Sequence[Trouble]) -> Trouble | Non
     waited = f"oldest due mail has waited {_minutes(now - oldest)}"
     mend = " ".join(filter(None, causes.values())) or "It leaves once the other faults are mended."
     return Trouble("late", Level.ALARM, f"the {waited} ({', '.join(causes)})", mend, f"The {waited}.")
+
+
+def _no_account(site: Site, now: datetime) -> Trouble | None:
+    """For a sender's own account. The doctor tries the site's, whether or not mail waits."""
+    missing = [
+        key
+        for key, one in senders.load(site).items()
+        if key != senders.SITE and one.account not in site.config.mail_accounts
+    ]
+    its_mail = select(Notification.id).where(due.has_fallen_due(now), senders.id_of_notification().in_(missing))
+    if not (missing and db.session.scalar(its_mail.limit(1))):
+        return None
+    mend = "Set its variable and restart, or give the sender another account."
+    return Trouble("no_account", Level.FAULT, "mail waits for a sender's account that is not configured", mend)
+
+
+def _expired(now: datetime) -> Trouble | None:
+    """Such mail is no longer overdue, but somebody must hear that it never went."""
+    lately = (FINISHED, Notification.status == Status.CANCELLED, Notification.finished_at > now - _EXPIRED_FOR)
+    query = select(Notification.id).where(*lately, Notification.cause == EXPIRED, verdicts.NEEDS_ATTENTION)
+    if db.session.scalar(query.limit(1)) is None:
+        return None
+    mend = "History says what held it back. Dismiss it there once that is dealt with."
+    return Trouble("expired", Level.ALARM, "mail has expired unsent within the last hour", mend)
 
 
 def _clocks(everyone: Sequence[Process]) -> Trouble | None:

@@ -19,7 +19,7 @@ def send(ids: list[int]) -> None:
 
     A job that kept to its own ids could wait for a slow account while the next job's mail could have gone.
     """
-    while _dispatcher().send(Selection(due.AT_ONCE), runs.MOST_SECONDS):
+    while _dispatcher().send(Selection(due.AT_ONCE, leaves_room=runs.cap_has_room()), runs.MOST_SECONDS):
         if queues.enqueue(queues.BULK, queues.SEND, [ids]):
             return
     wakeups.schedule_next()

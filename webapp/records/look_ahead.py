@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from webapp import config
+from webapp import clock, config
 from webapp.db import db
 from webapp.db.bulk import among
 from webapp.events.models import Registration
@@ -23,12 +23,14 @@ def warn(change: Change) -> None:
     touched = set() if everything else _touched(change)
     if not (everything or touched):
         return
-    db.session.flush()
-    found = [one for one in shortfalls.find(site, change.now) if everything or touched & one.shared_with]
+    db.session.flush()  # The change's own mail counts too, and it fell due after the change began.
+    found = [one for one in shortfalls.find(site, clock.now()) if everything or touched & one.shared_with]
     found.sort(key=lambda one: one.event.id not in touched)
     may_name = change.actor.can("events") or change.actor.can("history")
     for one in found[: shortfalls.MOST_ADVISED]:
-        change.report.warnings.append(f"{one.event.title if may_name else 'An event'}: {one.text()}")
+        # Advice takes time to find, and other changes are waiting.
+        text = one.text(advice=one is found[0] or one.event.id in touched)
+        change.report.warnings.append(f"{one.event.title if may_name else 'An event'}: {text}")
     if more := {one.event.id for one in found[shortfalls.MOST_ADVISED :]}:
         events = plural(len(more), "event")
         change.report.warnings.append(f"More mail, of {events}, cannot all go in time either. See the dashboard.")
