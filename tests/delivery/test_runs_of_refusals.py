@@ -131,13 +131,14 @@ def test_mail_that_is_refused_as_it_was_before_is_no_run(office):
 def test_proof_of_soundness_does_not_cover_later_mail(office):
     office.set_env(SMTP_CONNECTIONS=1)
     office.smtp.script("rcpt", DENIED, times=1)
-    office.apply(*notices_to("ann", "zoe"))
+    office.smtp.rtt = 0.005
+    office.apply(*notices_to("ann", "ben", "cem", "zoe"))
     office.tick()
     office.wait(seconds=30)
     office.smtp.script("rcpt", DENIED)
     office.apply(*notices_to(*crowd(8)))
     office.tick()
-    assert [entry["verdict"] for entry in office.history()] == ["failed", "accepted", *["pending"] * 8]
+    assert [entry["verdict"] for entry in office.history()] == ["failed", *["accepted"] * 3, *["pending"] * 8]
 
 
 def test_an_unconfirmed_attempt_is_never_given_back(office):

@@ -70,7 +70,8 @@ def _set_up_sqlite() -> Engine:
 def _set_up_postgresql(options: dict[str, Any]) -> Engine:
     from webapp.db.postgresql import Server  # psycopg is slow to import.
 
-    server, reserved = Server(), create_engine(db.engine.url, **options | {"pool_size": 2})
+    # Run now may start further dispatchers in the same process, and each needs two.
+    server, reserved = Server(), create_engine(db.engine.url, **options | {"pool_size": 2, "max_overflow": 8})
     for engine in (db.engine, reserved):
         event.listen(engine, "do_connect", server.connect)
         event.listen(engine, "handle_error", _as_operational)

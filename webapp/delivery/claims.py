@@ -104,14 +104,14 @@ class Selection:
     def full_caps(self) -> list[Cap]:
         return [cap for cap in self.caps if cap.used >= cap.size]
 
-    def assign(self, rows: Sequence[AnyRow]) -> dict[int, Batch]:
-        """The batch of each candidate that fits one, by id."""
+    def assign(self, rows: Sequence[AnyRow], *, whole: bool = False) -> dict[int, Batch]:
+        """The batch of each candidate that fits one, by id. A probe is taken `whole`, even past a cap."""
         assigned, heavy = {}, 0
         for row_id, kind, priority, copy_of_id, *_ in rows:
             if (heavy := heavy + (kind in KINDS and KINDS[kind].heavy)) > MOST_HEAVY:
                 break
             cap = None if copy_of_id else self._cap_on(kind, priority)
-            if cap and cap.used >= cap.size:
+            if cap and cap.used >= cap.size and not whole:
                 continue
             assigned[row_id] = self.batches[-1]
             if cap:

@@ -20,8 +20,8 @@ T = TypeVar("T")
 class DatabaseThread:
     """Runs calls one after another. Unlike an executor's, its thread cannot keep a stopping process alive."""
 
-    def __init__(self, app: Flask, name: str) -> None:
-        self._app = app
+    def __init__(self, app: Flask, name: str, at_end: Callable[[], None] = lambda: None) -> None:
+        self._app, self._at_end = app, at_end
         self._calls: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = SimpleQueue()
         threading.Thread(target=self._work, name=name, daemon=True).start()
 
@@ -60,6 +60,7 @@ class DatabaseThread:
                     error = raised
                 with suppress(RuntimeError):  # The loop has ended.
                     future.get_loop().call_soon_threadsafe(_settle, future, result, error)
+            self._at_end()
 
 
 def _settle(future: asyncio.Future[Any], result: Any, error: Exception | None) -> None:

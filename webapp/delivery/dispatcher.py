@@ -271,7 +271,7 @@ def _claim(selection: Selection, account: Account, room: int, capacity: Capacity
     new_leases = leases.acquire(account, wanted - capacity.open, ticket.holder)
     if not (capacity.open or new_leases):
         return _Claim(more=True)
-    claimed = _as_messages(rows, selection.assign(rows), account.name, routing, ticket)
+    claimed = _as_messages(rows, selection.assign(rows, whole=bool(paused)), account.name, routing, ticket)
     messages.build(claimed, site, now)
     recorder.record([message for message in claimed if message.outcome], now)
     if paused and (going := [message for message in claimed if not message.outcome]):

@@ -175,14 +175,14 @@ class Pool:
             self._probes.discard(message)
             self._decide_by(self.recorder.flush())
         elif outcome and self.refusals.in_a_row and self.refusals.in_a_row % refusals.SHORTEST_RUN == 0:
-            self._decide_by(self._halt_if_paused_by(message))
+            self._decide_by(self._release_if_paused_by(message))
         if message.pause:
             self._halt()
 
-    async def _halt_if_paused_by(self, message: OutgoingMessage) -> None:
+    async def _release_if_paused_by(self, message: OutgoingMessage) -> None:
         await self.recorder.flush()
-        if message.pause and not self._probes:
-            self._halt()
+        if message.pause and not self._probes:  # Not a halt, which would also release a probe that is being claimed.
+            self._release_waiting()
 
     def _put_urgent_first(self) -> None:
         self._waiting = deque(sorted(self._waiting, key=lambda one: one.mail.priority if one.is_urgent else math.inf))

@@ -82,7 +82,8 @@ class Recorder:
     """
 
     def __init__(self, app: Flask) -> None:
-        self.database, self._mark_thread = DatabaseThread(app, "records"), DatabaseThread(app, "marks")
+        self.database = DatabaseThread(app, "records")
+        self._mark_thread = DatabaseThread(app, "marks", at_end=self._close_connection)
         self._marks = _Groups[_Mark](_MARK_GATHER_SECONDS)
         self._records = _Groups[OutgoingMessage](_RECORD_GATHER_SECONDS)
         self._connection: Connection | None = None
@@ -176,6 +177,10 @@ class Recorder:
     def _hurry_if_all_wait(self) -> None:
         if len(self._awaited) >= self._sending:
             self._marks.hurry()
+
+    def _close_connection(self) -> None:
+        if self._connection:
+            self._connection.close()
 
     def _commit_marks(self, rows: list[dict[str, Any]], *, keep_connection: bool) -> set[int]:
         # Kept while mail flows: taking one from the pool each time would add a round trip to test it.
