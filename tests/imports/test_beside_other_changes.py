@@ -19,7 +19,7 @@ from webapp.outbox import drafts
 from webapp.outbox.kinds import Stop
 from webapp.outbox.models import Notification
 from webapp.people.models import Person
-from webapp.records import optimistic
+from webapp.records import conflicts, optimistic
 
 LIST = "name,email\nZoe,zoe@example.org\nBo,bo@example.org"
 MOVE = edit("event", "workshop", start="2027-06-05T14:00")
@@ -201,3 +201,59 @@ def test_a_preview_warns_of_reminders_that_cannot_go_in_time_as_the_import_does(
     foreseen, done = (load("registrations", LIST, event="workshop", preview=preview) for preview in (True, False))
     assert foreseen == done
     assert any(note.startswith("Spring workshop: ") for note in done.notes)
+
+
+def test_whoever_is_mailed_the_old_link_during_an_import_is_told_of_the_new_one(office, meanwhile, monkeypatch):
+    monkeypatch.setattr(optimistic, "_FEW_RECORDS", 0)
+    office.apply(*booking(join_link="https://meet.example/old", reminders=["2h"]), notify=False)
+
+    def remind():
+        office.move_to("2027-05-03T12:00:01Z")
+        office.tick()
+
+    meanwhile(action=remind)
+    load("events", "ref,join_link\nworkshop,https://meet.example/new", notify=True)
+    office.drain()
+    assert ["meet.example/new" in mail.text for mail in office.smtp.received] == [False, True]
+
+
+def test_a_preview_of_a_move_holds_back_no_mail(office, meanwhile, monkeypatch):
+    monkeypatch.setattr(optimistic, "_FEW_RECORDS", 0)
+    office.apply(*booking(reminders=[]))
+    meanwhile(action=office.tick)
+    load("events", "ref,start\nworkshop,2027-06-05 14:00", preview=True)
+    assert len(office.smtp.received) == 1
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_an_import_that_sending_keeps_outrunning_takes_the_lock(office, monkeypatch):
+    monkeypatch.setattr(optimistic, "_FEW_RECORDS", 0)
+    monkeypatch.setattr(optimistic, "_PAUSE_SECONDS", 0)
+    office.settings(event_batch=1)
+    guests = [record for name in crowd(6) for record in (person(name), registration(name))]
+    office.apply(event(reminders=["2h"]), *guests, notify=False)
+    office.move_to("2027-05-03T12:00:01Z")
+    finish = optimistic.finish
+
+    def finish_while_one_more_goes(change):
+        finish(change)
+        if not change.has_lock:
+            with office.app.app_context():
+                office.tick()
+
+    monkeypatch.setattr(optimistic, "finish", finish_while_one_more_goes)
+    load("events", "ref,cancelled\nworkshop,yes")
+    assert (office.get(Event, "workshop").cancelled, len(office.smtp.received)) == (True, 2)
+
+
+def test_a_case_made_during_an_import_of_cases_begins_no_second_digest(office, meanwhile):
+    office.apply(user(role="admin", digest=True))
+    meanwhile(edit("case", "other", title="Other"))
+    load("cases", "ref,title\nimported,Imported", notify=True)
+    assert len(office.history(kind="case.digest")) == 1
+
+
+def test_an_erasure_leaves_no_hashes_in_the_change_log(office):
+    office.apply(person())
+    erase(office.get(Person, "zoe").id, COMMAND_LINE)
+    assert [entry.hashes for entry in db.session.query(conflicts.LoggedChange)] == [[0]]

@@ -1,14 +1,16 @@
 """Which waiting mail is due, how much there is of it, and when more will be."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, and_, func, select, update
+from sqlalchemy import ColumnElement, and_, func, select, union, update
 from sqlalchemy.orm import Session
 
+from webapp import clock
 from webapp.db import db
+from webapp.db.bulk import among
 from webapp.outbox import states
-from webapp.outbox.models import Notification, Priority, Status
+from webapp.outbox.models import Attempt, Notification, Priority, Status
 from webapp.settings import Settings, Site
 
 AT_ONCE = (Priority.AWAITED, Priority.IMMEDIATE, Priority.FAN_OUT)
@@ -72,6 +74,14 @@ def count_copies(settings: Settings, due_by: datetime | None = None) -> int:
     waiting = and_(_N.priority.in_([int(priority) for priority in unscheduled]), _N.next_attempt_at.is_not(None))
     places = [has_fallen_due(due_by, unscheduled)] if due_by else [waiting, _N.status == Status.PROCESSING]
     return sum(db.session.scalar(select(func.count(_N.copy_of_id)).where(place)) or 0 for place in places)
+
+
+def topics_under_way(topics: Collection[str], since: datetime) -> set[str]:
+    """Those of them with mail that is due or being sent, or that has been attempted since then."""
+    attempted = _N.id.in_(select(Attempt.notification_id).where(Attempt.at >= since))
+    ways = (has_fallen_due(clock.now()), _N.status == Status.PROCESSING, attempted)
+    found = union(*(select(_N.topic).where(way, among(_N.topic, topics)) for way in ways))
+    return set(db.session.scalars(found)) if topics else set()
 
 
 def show_as_queued(now: datetime) -> None:

@@ -59,6 +59,7 @@ class Change:
         self.actor, self.accesses, self.notify = actor, accesses, notify
         # Call it before reading finished mail. A change that works on a copy of the database has to fetch that first.
         self.include_mail_about: Callable[[Iterable[str]], None] = lambda _topics: None
+        self.has_lock = True  # An import takes the change lock only to commit.
         self.in_page = in_page  # Someone is waiting, so a large fan-out is left to a worker.
         self.deadline = deadline  # On the monotonic clock.
         self.now = clock.now()

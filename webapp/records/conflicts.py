@@ -16,7 +16,7 @@ from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from webapp import clock
 from webapp.accounts.models import Role, User
-from webapp.cases.models import Case, Item
+from webapp.cases.models import Case, Digest, Item
 from webapp.db import Base, BigId, Referenced, db
 from webapp.db.bulk import among
 from webapp.events.models import Definition, Event, Registration, Venue
@@ -33,6 +33,10 @@ _CURRENT = "accesses of the present change"
 
 class Conflict(Exception):
     """The change must be rolled back and started again."""
+
+
+class MailMoved(Conflict):
+    """It was a worker that came between, by sending mail that this change alters."""
 
 
 class LoggedChange(Base):
@@ -62,8 +66,12 @@ class Accesses:
             self._wrote_registration(row.event.id, row.person.id)
         elif isinstance(row, Item):
             self._written.extend(_identity(row.case))  # A change of client must see every item, to hide it.
+        elif isinstance(row, Digest):
+            self._written.append(_hash("digest", row.user_id))  # Or each of two changes would begin one.
         else:
             self._written.extend(_identity(row) + _name(row))
+        if isinstance(row, Case) and row.client and row.client.id:
+            self._lists.add(_hash("bookings", row.client.id))  # A change of address must see every case's link.
 
     def wrote_everything(self) -> None:
         self._lists.add(_EVERYTHING)
@@ -85,7 +93,10 @@ class Accesses:
         """Call it last, under the change lock."""
         db.session.flush()
         is_large = len(self._written) + len(self._lists) > _MOST_HASHES
-        if hashes := [_EVERYTHING] if is_large else [*self._written, *self._lists]:
+        if is_everything := is_large or _EVERYTHING in self._lists:
+            # It stands for all earlier entries. So an erasure leaves no hash of the person's address here.
+            db.session.connection().execute(delete(LoggedChange))
+        if hashes := [_EVERYTHING] if is_everything else [*self._written, *self._lists]:
             entry = insert(LoggedChange).values(at=(now := clock.now()), hashes=hashes).returning(LoggedChange.id)
             if db.session.connection().execute(entry).scalar_one() % _PRUNE_EVERY == 0:
                 db.session.connection().execute(delete(LoggedChange).where(LoggedChange.at < now - KEPT_FOR))
@@ -134,7 +145,8 @@ def tracking() -> Iterator[Accesses]:
 @event.listens_for(db.session, "before_flush")
 def _note_writes(session: Session, _context: object, _instances: object) -> None:
     if accesses := session.info.get(_CURRENT):
-        for row in chain(filter(session.is_modified, session.dirty), session.deleted):
+        digests = (row for row in session.new if isinstance(row, Digest))
+        for row in chain(filter(session.is_modified, session.dirty), session.deleted, digests):
             accesses.wrote(row)
 
 

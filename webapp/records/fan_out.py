@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from itertools import chain
 
+from webapp import clock
 from webapp.db import db
 from webapp.events import attendees, bookings, changes, expiry, planning
 from webapp.events.changes import News
 from webapp.events.models import Event, event_key
 from webapp.jobs import background
-from webapp.outbox import drafts
+from webapp.outbox import drafts, due
 from webapp.outbox.models import Priority
 from webapp.records.change import FEW, Change
 
@@ -18,11 +19,21 @@ REPLAN, ANNOUNCE = "replan reminders", changes.ANNOUNCE
 
 def finish(change: Change) -> None:
     """Once all records are applied, so that an event which several of them change is announced and counted once."""
-    for event_id in sorted(change.replan.moved):
-        expiry.follow(db.session.get_one(Event, event_id), change.now)
+    if change.has_lock:
+        _move_expiries(change)
     _replan_reminders(change)
     for event_id in sorted(change.replan.revised):
         _tell_of_change(change, db.session.get_one(Event, event_id))
+
+
+def catch_up(change: Change) -> None:
+    """For a change that has only now taken the lock. Meanwhile mail may have gone with the old details."""
+    _move_expiries(change)
+    topics = {event_key(event_id): event_id for event_id in change.replan.revised if change.notify}
+    for topic in sorted(due.topics_under_way(topics, change.now)):
+        if not (event := db.session.get_one(Event, topics[topic])).is_over(change.now):
+            audience = changes.audience(event, clock.now())
+            announce(change, changes.news_of(event), sorted({*audience.outdated, *audience.unsure}))
 
 
 def announce(change: Change, news: News, registration_ids: Sequence[int]) -> None:
@@ -30,6 +41,12 @@ def announce(change: Change, news: News, registration_ids: Sequence[int]) -> Non
     owed = bookings.take_owed(registration_ids, change.now)
     change.queued[priority] += drafts.add(chain(owed, changes.drafts(news, registration_ids)), priority)
     changes.note_drafted(news, registration_ids)
+
+
+def _move_expiries(change: Change) -> None:
+    """It locks all of an event's pending mail, which no worker can take until the commit."""
+    for event_id in sorted(change.replan.moved):
+        expiry.follow(db.session.get_one(Event, event_id), change.now)
 
 
 def _replan_reminders(change: Change) -> None:

@@ -5,7 +5,6 @@ that this one used, it starts again. So the result is as if all of it had happen
 """
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from itertools import count
 from time import monotonic, sleep
 from typing import Any
@@ -18,14 +17,15 @@ from sqlalchemy.orm import configure_mappers
 from webapp.accounts.permissions import Actor
 from webapp.db import db, faults
 from webapp.errors import UserError
-from webapp.records import conflicts
+from webapp.records import conflicts, fan_out
 from webapp.records.apply import Placed, apply_to, finish, take_lock, wake
 from webapp.records.change import Change, Report
-from webapp.records.conflicts import Accesses, Conflict
+from webapp.records.conflicts import Accesses, Conflict, MailMoved
 from webapp.records.shadow_tables import ShadowTables
 
 MOST_MINUTES = 30  # For all attempts. The change log is kept for longer.
 _FEW_RECORDS = 1000
+_MOST_OUTRUN = 2
 _BRIEF_SECONDS = 0.5
 _GIVE_WAY_SECONDS = 0.15
 _CHECK_SECONDS = 2
@@ -49,14 +49,18 @@ def run(
     `before_commit` runs under the change lock. Without it this is a preview. Errors are collected in the report.
     """
     deadline = monotonic() + MOST_MINUTES * 60
+    outrun = 0
     for number in count():
         # A session for each attempt, so that it loads, and so notes, every row that it uses.
-        with suppress(Conflict), current_app.app_context():
-            size, records = read()
-            way = _OnSqlite if db.engine.name == "sqlite" else _OnPostgresql
-            with conflicts.tracking() as accesses:
-                attempt = (_Brief if number == 0 and size <= _FEW_RECORDS else way)(accesses, number, deadline)
-                return attempt.run(records, actor, notify, before_commit)
+        try:
+            with current_app.app_context():
+                size, records = read()
+                way: type[_Attempt] = _OnSqlite if db.engine.name == "sqlite" else _OnPostgresql
+                way = _Brief if number == 0 and size <= _FEW_RECORDS else _Locked if outrun >= _MOST_OUTRUN else way
+                with conflicts.tracking() as accesses:
+                    return way(accesses, number, deadline).run(records, actor, notify, before_commit)
+        except Conflict as conflict:
+            outrun += isinstance(conflict, MailMoved)
         records = ()  # Their memory is needed for the next reading.
         if monotonic() > deadline:
             break
@@ -65,6 +69,8 @@ def run(
 
 
 class _Attempt:
+    has_lock = False
+
     def __init__(self, accesses: Accesses, number: int, deadline: float) -> None:
         self.accesses, self.number, self.deadline = accesses, number, deadline
         self.connection = db.session.connection()
@@ -99,6 +105,8 @@ class _Attempt:
                 self.check()
                 return change.report
             self.take_turn()
+            if not self.has_lock:
+                fan_out.catch_up(change)
             before_commit(change.report)
             self.accesses.log()
         except Exception as error:
@@ -115,7 +123,7 @@ class _Attempt:
 
     def _work(self, records: Iterable[Placed], actor: Actor, notify: bool) -> Change:
         change = Change(actor, self.accesses, notify=notify)
-        change.include_mail_about = self.include_mail_about
+        change.include_mail_about, change.has_lock = self.include_mail_about, self.has_lock
         event.listen(self.connection, "before_execute", self._before_statement)
         try:
             apply_to(change, records, on_error=change.report.errors.append)
@@ -139,16 +147,25 @@ class _Attempt:
             self.check()
 
 
-class _Brief(_Attempt):
-    """Few records are first tried under the lock, like any change. One record can still mean much work."""
+class _Locked(_Attempt):
+    """Like any change. It is the last resort while a worker keeps sending the very mail that the change alters."""
+
+    has_lock = True
 
     def begin(self) -> None:
         configure_mappers()  # A new process would otherwise spend some of its time under the lock on this.
         take_lock()
-        self.deadline = monotonic() + _BRIEF_SECONDS
 
     def check(self) -> None:
         """Under the lock nothing can conflict."""
+
+
+class _Brief(_Locked):
+    """Few records are first tried under the lock, for a moment. One record can still mean much work."""
+
+    def begin(self) -> None:
+        super().begin()
+        self.deadline = monotonic() + _BRIEF_SECONDS
 
 
 class _OnPostgresql(_Attempt):

@@ -14,7 +14,7 @@ from webapp.db import Base
 from webapp.db.bulk import as_parameter
 from webapp.outbox.actions import BY_HAND
 from webapp.outbox.models import Notification, Status
-from webapp.records.conflicts import Conflict
+from webapp.records.conflicts import Conflict, MailMoved
 
 _MAIL = Notification.__tablename__
 # There may be millions of notifications. A change reads these, and of the rest only what it asks for by topic.
@@ -69,8 +69,10 @@ class ShadowTables:
     def write(self) -> None:
         """Make the same changes in the real tables. Raises Conflict if one of their rows or ids is no longer free."""
         tables = [table for table in Base.metadata.sorted_tables if table in self._last_spare]
-        if any(map(self._is_overtaken, tables)):
+        if any("id" in table.c and self._last_id(table) > self._last_spare[table] for table in tables):
             raise Conflict
+        if overtaken := [table.name for table in tables if self._is_overtaken(table)]:
+            raise MailMoved if overtaken == [_MAIL] else Conflict
         for table in tables:
             key, names, others = _key(table), _names(table), _names(table, but="id")
             copy, touched = f"temp.shadow_{table} AS copy", f"rowid IN (SELECT rowid FROM temp.before_{table})"
@@ -115,8 +117,6 @@ class ShadowTables:
         )
 
     def _is_overtaken(self, table: Table) -> bool:
-        if "id" in table.c and self._last_id(table) > self._last_spare[table]:
-            return True
         names = _names(table)
         present = f"SELECT {names} FROM main.{table} WHERE rowid IN (SELECT rowid FROM temp.before_{table})"
         return bool(self._run(f"SELECT EXISTS (SELECT {names} FROM temp.before_{table} EXCEPT {present})").scalar())
