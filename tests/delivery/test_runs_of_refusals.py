@@ -260,3 +260,13 @@ def test_mail_that_a_mistaken_suppression_skipped_goes_after_all(office):
     office.smtp.script_clear()
     office.drain()
     assert copies(office.smtp) == dict.fromkeys(crowd(12), 1) | {"zoe": 2}
+
+
+@pytest.mark.parametrize("words", ["Recipient address rejected", "Relay access denied"])
+def test_a_pause_does_not_name_the_recipient_since_other_peoples_mail_quotes_it(office, words):
+    office.set_env(SMTP_CONNECTIONS=1)
+    for name in crowd(5):
+        office.smtp.script("rcpt", f"554 5.7.1 <{name.upper()}@example.org>: {words}", times=1)
+    office.apply(*notices_to(*crowd(5 if "rejected" in words else 1)))
+    office.tick()
+    assert f"554 5.7.1 <recipient>: {words}" in holds()["paused"]

@@ -28,6 +28,7 @@ from webapp.cli.context import opened
 from webapp.config import Config
 from webapp.db import Base, db, schema
 from webapp.delivery import leases
+from webapp.delivery.expiry_causes import SeenHold
 from webapp.demo import cast, mail_server
 from webapp.demo.inbox import Inbox
 from webapp.demo.replay import replay
@@ -105,6 +106,7 @@ def _leave_work_pending():
     Submission("a form").claim()
     leases.acquire(config.current().mail_accounts["default"], 1, "stopped")
     beat("stopped")
+    db.session.add(SeenHold(account="*", code="mailer_off", text="The mailer was switched off.", at=clock.now()))
     db.session.commit()
 
 

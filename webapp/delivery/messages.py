@@ -1,6 +1,7 @@
 """A claimed notification as a message: checked against current data, built, and stored before it leaves."""
 
 import asyncio
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from webapp.db.bulk import insert_many, update_many
 from webapp.delivery import expiry
 from webapp.delivery.claims import Batch
 from webapp.mail.mime.message import wire_address
-from webapp.outbox import bcc
+from webapp.outbox import bcc, replies
 from webapp.outbox.checks import check, not_built
 from webapp.outbox.composing.compose import Composed, compose
 from webapp.outbox.composing.templates import Templates
@@ -56,6 +57,13 @@ class OutgoingMessage(Message):
     outcome: Result | Stop | None = None
     ended_at: datetime | None = None
     pause: Result | None = None  # The fault for which its account is paused, in words that anyone may read.
+
+    def as_fault(self, result: Result) -> Result:
+        """Its refusal as a pause shows it. That is quoted in other people's mail, so it does not name the recipient."""
+        detail = replies.for_anyone(result.detail, result.cause, self.mail.id, self.mail.permission)
+        for address in filter(None, {self.address, self.recipient}):
+            detail = re.sub(re.escape(address), "recipient", detail, flags=re.IGNORECASE)
+        return result._replace(detail=detail)
 
 
 def build(claimed: Sequence[OutgoingMessage], site: Site, now: datetime) -> None:

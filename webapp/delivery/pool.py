@@ -367,9 +367,7 @@ class _Source:
             # A mail that meets the same refusal again, after other mail got through, is refused for its own sake.
             its_own = not message.is_probe and (mail.copy_of_id or message.earlier_cause == result.cause)
             if result.disposition is Disposition.ACCOUNT and not its_own:
-                message.pause = result._replace(
-                    detail=replies.for_anyone(detail, result.cause, mail.id, mail.permission)
-                )
+                message.pause = message.as_fault(result)
             self._pool.refusals.add(message, result, self.unreported)
             self._pool.finish(message, result)
         elif message.permitted is False or self._pool.halted:

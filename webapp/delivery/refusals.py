@@ -18,7 +18,7 @@ from sqlalchemy import exists, func, select, update
 from webapp.db import AnyRow, db
 from webapp.db.bulk import among
 from webapp.delivery.messages import OutgoingMessage, Refusal
-from webapp.outbox import pauses, replies, states, suppressions, verdicts
+from webapp.outbox import pauses, states, suppressions, verdicts
 from webapp.outbox.models import Attempt, Notification, Outcome, Status
 from webapp.transports.base import Cause, Disposition, Result
 from webapp.transports.causes import GREYLISTING, LINE_CODES, words_of
@@ -158,9 +158,8 @@ def _is_covered(message: OutgoingMessage, refusal: Refusal, proof: AnyRow | None
 
 
 def _pause(account: str, refused: Attempted, now: datetime) -> None:
-    mail, result = refused[-1][0].mail, refused[-1][1]
-    detail = replies.for_anyone(result.detail, result.cause, mail.id, mail.permission)
-    fault = Result(Disposition.ACCOUNT, detail, Cause.BLOCKED)
+    latest, result = refused[-1]
+    fault = latest.as_fault(result)._replace(disposition=Disposition.ACCOUNT, cause=Cause.BLOCKED)
     pauses.pause(account, fault, now, probed=any(message.is_probe for message, _ in refused))
     pauses.note_sound(account, None, now)
     for message, _ in refused:

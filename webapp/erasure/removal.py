@@ -13,6 +13,7 @@ from webapp.accounts.permissions import Actor
 from webapp.audit import AuditEntry
 from webapp.db import db
 from webapp.db.bulk import among
+from webapp.delivery.expiry_causes import SeenHold
 from webapp.erasure import casework
 from webapp.erasure.traces import Traces
 from webapp.history.bulk import Proposal
@@ -58,7 +59,7 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
         db.session.execute(delete(Upload).where(traces.uploads))
         traces.anywhere.blank([AuditEntry.actor, AuditEntry.detail])
         submissions.erase_contents()
-        traces.anywhere.blank([AccountState.detail])
+        traces.anywhere.blank([AccountState.detail, SeenHold.text])
         traces.anywhere.blank([Proposal.described])
         _block(traces.own_addresses | ({person.email} if person.email and block_shared else set()))
         db.session.execute(
