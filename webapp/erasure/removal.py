@@ -59,7 +59,8 @@ def _erase(person_id: int, actor: Actor, block_shared: bool) -> None:
         db.session.execute(delete(Upload).where(traces.uploads))
         traces.anywhere.blank([AuditEntry.actor, AuditEntry.detail])
         submissions.erase_contents()
-        traces.anywhere.blank([AccountState.detail, SeenHold.text])
+        traces.anywhere.blank([AccountState.detail])
+        traces.anywhere.blank([SeenHold.text])
         traces.anywhere.blank([Proposal.described])
         _block(traces.own_addresses | ({person.email} if person.email and block_shared else set()))
         db.session.execute(
