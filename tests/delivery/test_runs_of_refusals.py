@@ -5,10 +5,11 @@ from sqlalchemy import func, select
 
 from tests.support.outbox import SEVEN_DAYS_BEFORE, act, copies, holds, outcomes, statuses
 from tests.support.records import booking, crowd, notice, notices_to, person
-from tests.support.services import wait_until
 from tests.support.smtp import SmtpServer
 from webapp.db import db
-from webapp.outbox import actions
+from webapp.delivery.claims import Selection
+from webapp.delivery.dispatcher import Dispatcher
+from webapp.outbox import actions, due
 from webapp.outbox.models import Notification
 from webapp.outbox.suppressions import Suppression
 
@@ -110,12 +111,13 @@ def test_with_only_dead_addresses_the_next_mail_goes_without_the_long_wait_and_s
     for _ in range(34):
         office.drain()
     assert "send a test mail" in holds()["paused"]
-    with office.worker():
+    office.apply(*notices_to("zoe"))
+    with Dispatcher() as dispatcher:  # Unlike tick and a worker that starts, it does not probe at once.
+        dispatcher.send_and_wait(Selection(due.AT_ONCE))
+        assert verdicts(office) == ["pending"]
         office.wait(seconds=16)
-        office.apply(*notices_to("zoe"))
-        office.wait(seconds=16)
-        wait_until(lambda: verdicts(office) == ["accepted", "failed"], 30)
-    assert (holds(), suppressed()) == ({}, 12)
+        dispatcher.send_and_wait(Selection(due.AT_ONCE))
+    assert (verdicts(office), holds(), suppressed()) == (["accepted", "failed"], {}, 12)
 
 
 def test_mail_that_is_refused_as_it_was_before_is_no_run(office):
@@ -270,3 +272,28 @@ def test_a_pause_does_not_name_the_recipient_since_other_peoples_mail_quotes_it(
     office.apply(*notices_to(*crowd(5 if "rejected" in words else 1)))
     office.tick()
     assert f"554 5.7.1 <recipient>: {words}" in holds()["paused"]
+
+
+def test_a_fallback_that_was_blocked_too_is_used_again(office):
+    with SmtpServer() as spare:
+        office.set_env(MAIL_ACCOUNT_SPARE=spare.url)
+        office.settings(fallback_account="spare")
+        for server in (office.smtp, spare):
+            server.script("rcpt", DENIED)
+        office.apply(*notices_to(*crowd(10)))
+        office.drain()
+        spare.script_clear()
+        for _ in range(2):
+            office.drain()
+        assert copies(spare) == dict.fromkeys(crowd(10), 1)
+
+
+def test_a_dead_address_with_the_codes_of_a_block_that_has_ended_pauses_nothing(office):
+    office.smtp.script("rcpt", "554 5.7.1 Your account has been locked")
+    office.apply(*notices_to(*crowd(100)))
+    office.drain()
+    office.smtp.script_clear()
+    office.smtp.script("rcpt", "554 5.7.1 This recipient takes no mail", after=90, times=1)
+    office.wait(seconds=6)
+    office.drain()
+    assert (len(office.smtp.received) >= 99, holds()) == (True, {})

@@ -31,7 +31,6 @@ from webapp.delivery.routing import Routing
 from webapp.outbox import due, pauses, states
 from webapp.outbox.models import Priority
 from webapp.transports.accounts import Account
-from webapp.transports.base import Cause
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 20.0  # For a free connection, before the mail is left for later.
@@ -287,7 +286,7 @@ def _probes_by_connecting(paused: AnyRow, routing: Routing) -> bool:
     """Only with no mail to probe with. Timed mail makes the better probe, if a run is sure to come for it."""
     sendable = tuple(Priority) if routing.runs_come else due.AT_ONCE
     is_idle = paused.probe_at <= routing.now and not routing.has_due(paused.account, sendable)
-    return paused.cause != Cause.BLOCKED and is_idle and pauses.take_probe(paused, routing.now)
+    return is_idle and not routing.needs_mail_to_probe(paused.account) and pauses.take_probe(paused, routing.now)
 
 
 def _as_messages(

@@ -34,6 +34,7 @@ class Refusal(NamedTuple):
     wording: str  # The same with its words, but for ids and addresses.
     blames_mailbox: bool
     inside: bool  # The recipient is at the sender's own domain.
+    is_known_block: bool = False
 
 
 @dataclass(eq=False, slots=True)

@@ -23,7 +23,7 @@ from webapp.db.bulk import among_parameter, as_parameter, insert_many, update_ma
 from webapp.db.engine import reserved_connection
 from webapp.delivery import refusals
 from webapp.delivery.database import DatabaseThread
-from webapp.delivery.messages import OutgoingMessage
+from webapp.delivery.messages import OutgoingMessage, Refusal
 from webapp.outbox import bcc, drafts, due, pauses, replies, states, suppressions
 from webapp.outbox.kinds import KINDS, NotificationRow, Stop, standard_policy
 from webapp.outbox.models import Attempt, Notification, Outcome, Priority, Status, StoredMessage, add_note
@@ -269,7 +269,7 @@ def _new_state(message: OutgoingMessage, now: datetime) -> states.Columns:
     return states.not_accepted(mail, outcome, policy(message.site.settings), now, pauses=bool(message.pause))
 
 
-def _attempt(message: OutgoingMessage, result: Result, refusal: str | None, now: datetime) -> dict[str, Any]:
+def _attempt(message: OutgoingMessage, result: Result, refusal: Refusal | None, now: datetime) -> dict[str, Any]:
     mail, account = message.mail, message.site.config.mail_accounts.get(message.account)
     by_itself = "immediate" if mail.priority in due.AT_ONCE else "schedule"
     return {
@@ -285,7 +285,7 @@ def _attempt(message: OutgoingMessage, result: Result, refusal: str | None, now:
         "detail": result.detail,
         "duration_ms": round(result.seconds * 1000),
         "template": message.template,
-        "refusal": refusal,
+        "refusal": refusal and refusal.signature,
     }
 
 

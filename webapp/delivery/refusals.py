@@ -28,6 +28,7 @@ _RUN_ABOUT_MAILBOXES = 10  # Real lists have a few dead addresses in a row.
 _ABOUT_MAILBOXES = (Cause.UNKNOWN_MAILBOX, Cause.MAILBOX_FULL)
 _LONGEST_RUN = timedelta(days=1)
 _RETURNS_WITHIN = timedelta(hours=1)
+_MOST_READ = 50
 _STRAIGHT_AFTER_SECONDS = 10  # Less than the shortest wait for a probe, during which a block may end.
 _IN_FLIGHT = timedelta(seconds=5)
 _A, _N = Attempt.__table__.c, Notification.__table__.c
@@ -78,8 +79,8 @@ def note_proofs(attempted: Attempted, now: datetime) -> None:
         pauses.resume(account, pauses.AccountState.cause == Cause.BLOCKED)
 
 
-def in_doubt(attempted: Attempted, now: datetime) -> dict[OutgoingMessage, str]:
-    """The signature of each refusal that may be its account's fault."""
+def in_doubt(attempted: Attempted, now: datetime) -> dict[OutgoingMessage, Refusal]:
+    """Each refusal that may be its account's fault."""
     refused = {message: refusal for message, result in attempted if (refusal := _refusal(message, result))}
     if not refused:
         return {}
@@ -88,25 +89,26 @@ def in_doubt(attempted: Attempted, now: datetime) -> dict[OutgoingMessage, str]:
         row.account: row for row in db.session.execute(select(state).where(state.c.sound_at > now - pauses.SOUND_FOR))
     }
     last_time = _last_signatures([message.mail.id for message in refused if message.mail.attempts_used])
+    blocked = _returned_blocks(refused, now)
     return {
-        message: refusal.signature
+        message: refusal._replace(is_known_block=message in blocked)
         for message, refusal in refused.items()
         # A mail that is refused just as it was the last time says nothing new.
         if (_was_given_back(message) or last_time.get(message.mail.id) != refusal.signature)
-        and not _is_covered(message, refusal, proofs.get(message.account))
+        and (message in blocked or not _is_covered(message, refusal, proofs.get(message.account)))
     }
 
 
-def judge(attempted: Attempted, suspect: Mapping[OutgoingMessage, str], now: datetime) -> None:
+def judge(attempted: Attempted, suspect: Mapping[OutgoingMessage, Refusal], now: datetime) -> None:
     """Pause each account that has made a run, and give its attempts back. The attempts must be written."""
     alike = defaultdict(list)
     for message, result in attempted if suspect else ():
         if message in suspect:
-            alike[message.account, suspect[message]].append((message, result))
+            alike[message.account, suspect[message].signature].append((message, result))
     for (account, signature), refused in sorted(alike.items(), key=lambda each: each[0]):
         latest = refused[-1][1]
         recent, is_run = _like_refusals(account, signature, latest, now)
-        if is_run or _has_blocked_before(account, signature, refused, now):
+        if is_run or any(suspect[message].is_known_block for message, _ in refused):
             _pause(account, refused, now)
         # Those that were on the wire as a run was seen belong to it, even if the block has ended since.
         if refused[-1][0].pause or any(attempt.given_back and attempt.at > now - _IN_FLIGHT for attempt in recent):
@@ -117,14 +119,20 @@ def _refusal(message: OutgoingMessage, result: Result) -> Refusal | None:
     """None unless the provider refused this mail. Greylisting ends for each address by itself, so it is none either."""
     if result.disposition not in (Disposition.TEMPORARY, Disposition.PERMANENT):
         return None
-    words, signature = words_of(result.detail), _signature(result.detail, result.cause)
-    if not signature or (result.disposition is Disposition.TEMPORARY and re.search(GREYLISTING, words)):
+    signature = _signature(result.detail, result.cause)
+    if not signature or (
+        result.disposition is Disposition.TEMPORARY and re.search(GREYLISTING, words_of(result.detail))
+    ):
         return None
-    its_own = {*re.findall(r"\w+", message.address.lower())}
-    wording = [word for word in re.findall(r"\w+", words) if word.isalpha() and word not in its_own]
-    # A hash, since a reply may quote the mail.
-    digest = hashlib.sha256(" ".join([signature, *wording]).encode()).hexdigest()[:16]
-    return Refusal(signature, digest, result.cause in _ABOUT_MAILBOXES, _stays_inside(message))
+    wording = _wording(signature, result.detail, message.address)
+    return Refusal(signature, wording, result.cause in _ABOUT_MAILBOXES, _stays_inside(message))
+
+
+def _wording(signature: str, detail: str, address: str) -> str:
+    """As a hash, since a reply may quote the mail."""
+    its_own = {*re.findall(r"\w+", address.lower())}
+    words = [word for word in re.findall(r"\w+", words_of(detail)) if word.isalpha() and word not in its_own]
+    return hashlib.sha256(" ".join([signature, *words]).encode()).hexdigest()[:16]
 
 
 def _signature(detail: str, cause: str | None) -> str | None:
@@ -154,7 +162,9 @@ def _is_covered(message: OutgoingMessage, refusal: Refusal, proof: AnyRow | None
     """Never mail that fell due later, to which the same words may mean a block."""
     if not proof or message.mail.due_at > proof.sound_at:
         return False
-    return (refusal.signature if _was_given_back(message) else refusal.wording) in proof.sound_despite
+    if _was_given_back(message):
+        return refusal.blames_mailbox or refusal.signature in proof.sound_despite
+    return refusal.wording in proof.sound_despite
 
 
 def _pause(account: str, refused: Attempted, now: datetime) -> None:
@@ -172,9 +182,8 @@ def _like_refusals(account: str, refusal: str, latest: Result, now: datetime) ->
     its = (_A.account == account, _A.at > now - _LONGEST_RUN)
     last = select(*columns).where(*its, _A.outcome == Outcome.SENT).order_by(_A.at.desc()).limit(1)
     accepted = db.session.execute(last).first()
-    blamed = exists().where(
-        _EARLIER.notification_id == _A.notification_id, _EARLIER.refusal == refusal, _EARLIER.given_back
-    )
+    alike = (_EARLIER.account == account, _EARLIER.refusal == refusal)
+    blamed = exists().where(_EARLIER.notification_id == _A.notification_id, *alike, _EARLIER.given_back)
     query = select(*columns, _A.notification_id, _A.to_address, _A.given_back, blamed.label("blamed"))
     query = query.where(*its, _A.refusal == refusal)
     # Connections work side by side, so as a block begins, the last acceptances end after the first refusals.
@@ -185,14 +194,15 @@ def _like_refusals(account: str, refusal: str, latest: Result, now: datetime) ->
     return found, any(one.blamed for one in after) or len({one.to_address for one in after}) >= needed
 
 
-def _has_blocked_before(account: str, refusal: str, refused: Attempted, now: datetime) -> bool:
-    """While this mail waited, another was refused alike and later accepted. So the same block has returned."""
-    if refused[-1][1].cause in _ABOUT_MAILBOXES:
-        return False
-    since = max(now - _RETURNS_WITHIN, min(message.mail.due_at for message, _ in refused))
-    earlier = select(_A.id).where(_A.at > since, _A.account == account, _A.refusal == refusal, _A.given_back)
-    went = earlier.where(_N.id == _A.notification_id, _N.status == Status.SENT)
-    return db.session.scalar(went.limit(1)) is not None
+def _returned_blocks(refused: Mapping[OutgoingMessage, Refusal], now: datetime) -> set[OutgoingMessage]:
+    """Those refused in the words of a known block: while they waited, another was refused so and later accepted."""
+    if not (doubtful := {message: refusal for message, refusal in refused.items() if not refusal.blames_mailbox}):
+        return set()
+    since = max(now - _RETURNS_WITHIN, min(message.mail.due_at for message in doubtful))
+    query = select(_A.account, _A.refusal, _A.detail, _A.to_address).where(_A.at > since, _A.given_back)
+    went = query.where(_N.id == _A.notification_id, _N.status == Status.SENT).order_by(_A.at.desc()).limit(_MOST_READ)
+    known = {(account, _wording(*refusal)) for account, *refusal in db.session.execute(went)}
+    return {message for message, refusal in doubtful.items() if (message.account, refusal.wording) in known}
 
 
 def _began(attempt: AnyRow) -> datetime:

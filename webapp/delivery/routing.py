@@ -19,6 +19,7 @@ from webapp.transports.base import Cause
 from webapp.words import plural
 
 _N = Notification.__table__.c
+_DURING_A_PROBE = timedelta(seconds=10)  # Mail that arrived then was too late for it, and is still new.
 NOT_GIVEN_BACK = _N.cause.is_distinct_from(Cause.BLOCKED)
 
 
@@ -73,10 +74,14 @@ class Routing:
         usable = fallback in self.accounts and not self.pauses.keys() & {fallback, pauses.EVERYTHING}
         return fallback if usable and sender.account in self.pauses and sender.account in self.accounts else None
 
+    def needs_mail_to_probe(self, account: str) -> bool:
+        """Connecting shows nothing after a run of refusals. But a mere fallback gets no mail while it is paused."""
+        is_own = any(sender.account == account for sender in self.senders.values())
+        return is_own and self.pauses[account].cause == Cause.BLOCKED
+
     def _awaits_probe(self, account: str) -> bool:
-        """Only mail can probe after a run of refusals, so a fallback leaves it the next."""
-        paused = self.pauses[account]
-        is_time = paused.cause == Cause.BLOCKED and paused.probe_at <= self.now
+        """Its fallback then leaves it the next mail."""
+        is_time = self.needs_mail_to_probe(account) and self.pauses[account].probe_at <= self.now
         return is_time and not any(limit.is_reached for limit in self.limits(account))
 
     def limits_set(self, account: str) -> list[tuple[str, int, timedelta]]:
@@ -100,9 +105,7 @@ class Routing:
 
     def next_probe(self) -> datetime | None:
         """Of those that need no mail."""
-        paused = [
-            one for one, row in self.pauses.items() if row.cause != Cause.BLOCKED and self.mail_for(one) is not None
-        ]
+        paused = [one for one in self.pauses if self.mail_for(one) is not None and not self.needs_mail_to_probe(one)]
         times = (_free_at(self.limits(one), Priority.SCHEDULED, self.probe_at(one)) for one in paused)
         return min(times, default=None)
 
@@ -113,8 +116,9 @@ class Routing:
         at = paused.probe_at
         if paused.cause == Cause.BLOCKED and at > self.now:
             last, soonest = pauses.earliest_probe(paused)
-            is_new = _N.next_attempt_at > last if paused.probes else true()
-            at = soonest if self.has_due(account, tuple(Priority), NOT_GIVEN_BACK, is_new) else at
+            is_new = (_N.next_attempt_at > last - _DURING_A_PROBE) | (_N.priority <= Priority.IMMEDIATE)
+            which = [NOT_GIVEN_BACK, is_new] if paused.probes else [NOT_GIVEN_BACK]
+            at = soonest if self.has_due(account, tuple(Priority), *which) else at
         return max(self.now, at)
 
     def _ready_at(self, account: str, priorities: Sequence[Priority]) -> datetime | None:

@@ -1,6 +1,6 @@
 """Which waiting mail is due, how much there is of it, and when more will be."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 from sqlalchemy import ColumnElement, and_, func, select, union, update
@@ -76,10 +76,10 @@ def count_copies(settings: Settings, due_by: datetime | None = None) -> int:
     return sum(db.session.scalar(select(func.count(_N.copy_of_id)).where(place)) or 0 for place in places)
 
 
-def topics_under_way(topics: Collection[str], since: datetime) -> set[str]:
-    """Those of them with mail that is due or being sent, or that has been attempted since then."""
+def topics_under_way(topics: Collection[str], since: datetime, but: Iterable[int]) -> set[str]:
+    """Those of them with mail that is due or being sent, or that has been attempted since then, but for these ids."""
     attempted = _N.id.in_(select(Attempt.notification_id).where(Attempt.at >= since))
-    ways = (has_fallen_due(clock.now()), _N.status == Status.PROCESSING, attempted)
+    ways = (has_fallen_due(clock.now()) & ~among(_N.id, but), _N.status == Status.PROCESSING, attempted)
     found = union(*(select(_N.topic).where(way, among(_N.topic, topics)) for way in ways))
     return set(db.session.scalars(found)) if topics else set()
 

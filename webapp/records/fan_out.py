@@ -30,7 +30,7 @@ def catch_up(change: Change) -> None:
     """For a change that has only now taken the lock. Meanwhile mail may have gone with the old details."""
     _move_expiries(change)
     topics = {event_key(event_id): event_id for event_id in change.replan.revised if change.notify}
-    for topic in sorted(due.topics_under_way(topics, change.now)):
+    for topic in sorted(due.topics_under_way(topics, change.now, but=chain(*change.queued.values()))):
         if not (event := db.session.get_one(Event, topics[topic])).is_over(change.now):
             audience = changes.audience(event, clock.now())
             announce(change, changes.news_of(event), sorted({*audience.outdated, *audience.unsure}))
