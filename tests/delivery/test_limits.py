@@ -86,7 +86,7 @@ def test_a_connection_whose_lease_has_lapsed_ends_and_its_mail_goes_on_a_new_one
     office.apply(*notices_to(*crowd(100)))
     with office.worker():
         office.smtp.wait_for(3)
-        db.session.execute(update(leases.Lease).values(expires_at=heartbeats.shared_time()))
+        db.session.execute(update(leases.Lease).values(expires_at=heartbeats.shared_time(-leases.LIFE)))
         db.session.commit()
         wait_until(lambda: statuses(office) == {"sent": 100})
     assert (office.smtp.connections > 1, copies(office.smtp)) == (True, dict.fromkeys(crowd(100), 1))
