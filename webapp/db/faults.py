@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from sqlalchemy import exc
 
+OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)  # The errors that are worth waiting out.
+
 
 class Fault(NamedTuple):
     code: str

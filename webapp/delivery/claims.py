@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, case, func, literal, select, text, update
@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Select, and_, case, func, literal, select,
 from webapp.db import AnyRow, db
 from webapp.db.base import UtcTime
 from webapp.db.bulk import among
-from webapp.delivery.limits import Limit
+from webapp.delivery.limits import IMMEDIATE_WITHIN, Limit
 from webapp.delivery.routing import NOT_GIVEN_BACK, Routing
 from webapp.mail.mime.message import wire_address
 from webapp.outbox import due, senders, states
@@ -33,7 +33,6 @@ _IN_TURN = (_N.priority, _N.next_attempt_at, _N.id)
 _FOR_PROBE = (_N.requested_by.is_(None), _N.cause.is_not(None), _N.next_attempt_at, _N.id)
 _FIRST, _LAST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
 _UNTRIED_IN_A_PROBE = 5
-_IMMEDIATE_WITHIN = timedelta(minutes=10)  # Under a limit, only mail that expires sooner goes before immediate mail.
 
 
 @dataclass
@@ -92,9 +91,7 @@ class Selection:
     most_batches: int = 1  # One claim may fill several, since it costs about the same as for one.
     ends_when_full: bool = False  # More runs follow at once, so what other caps still allow is left to them.
     started_by: str | None = None
-    leaves_room: bool = (
-        False  # Under a limit it gives way to timed mail that is more pressing, as a run will take that.
-    )
+    leaves_room: bool = False  # Under a limit it gives way to more pressing timed mail, which a run will take.
     batches: list[Batch] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -144,7 +141,7 @@ def candidates(
 
 def deadline(now: datetime) -> ColumnElement[datetime]:
     """As SQL, what mail is ordered by under a limit. `forecast/simulation.py` follows the same order."""
-    first, soon, last = (literal(at, UtcTime) for at in (_FIRST, now + _IMMEDIATE_WITHIN, _LAST))
+    first, soon, last = (literal(at, UtcTime) for at in (_FIRST, now + IMMEDIATE_WITHIN, _LAST))
     expires_at = func.coalesce(_N.expires_at, last)
     is_hurried = and_(_N.priority == Priority.IMMEDIATE, expires_at > soon)
     return case((_N.priority == Priority.AWAITED, first), (is_hurried, soon), else_=expires_at)

@@ -9,7 +9,6 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from flask import Flask
-from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
 
 from webapp.db import db, faults
 
@@ -37,7 +36,7 @@ class DatabaseThread:
         while True:
             try:
                 return await self.run(call)
-            except (OperationalError, InterfaceError, TimeoutError) as error:
+            except faults.OUTAGES as error:
                 if not warned:
                     log.warning("Results wait for the database. %s", faults.for_operator(error))
                 warned = True

@@ -60,7 +60,7 @@ class Dispatcher:
         self.misses_others = threading.Event()  # Some process is no longer known to be alive.
         self._reporter, self._reports = heartbeats.Reporter(is_worker=is_worker), DatabaseThread(app, "heartbeat")
         self.name = self._reporter.name
-        self._reported = asyncio.Event()
+        self._has_reported = False
         self._workers = 1  # How many are alive and share the connections.
         self._unanswered: set[int] = set()  # The claims that may or may not have been committed.
         self._recorder = recorder.Recorder(app)
@@ -146,9 +146,8 @@ class Dispatcher:
         return bool(unfinished) and monotonic() >= deadline
 
     async def _fill(self, pool: Pool, selection: Selection) -> _Claim:
-        if not self._reported.is_set():  # Mail that is held under an unknown name could not be recovered soon.
+        if not self._has_reported:  # Mail that is held under an unknown name could not be recovered soon.
             await self._reports.run(self._report)
-            self._reported.set()
         async with self._turn:
             if self.stopping.is_set():
                 return _Claim()
@@ -220,14 +219,13 @@ class Dispatcher:
         """From the event loop, so that a report shows that sending is alive and not only the process."""
         while True:
             await self._reports.write(self._report)
-            self._reported.set()
             if numbers := set(self._unanswered):
                 self._unanswered.clear()
                 await self._reports.write(partial(_recover_claims, numbers))
             await asyncio.sleep(heartbeats.BEAT_SECONDS)
 
     def _report(self) -> None:
-        everyone = self._reporter.report()
+        everyone, self._has_reported = self._reporter.report(), True
         alive = [process for process in everyone if process.liveness == Liveness.ALIVE]
         self._workers = max(1, sum(process.is_worker for process in alive))
         if len(alive) < len(everyone):

@@ -9,6 +9,7 @@ from webapp.db import db
 from webapp.outbox.models import Attempt, Notification, Priority, Status
 
 _N = Notification.__table__.c
+IMMEDIATE_WITHIN = timedelta(minutes=10)  # Under a limit, only mail that expires sooner goes before immediate mail.
 _HELD_FOR = timedelta(minutes=2)  # What a stalled worker holds must not use up the limit for as long as it stalls.
 
 

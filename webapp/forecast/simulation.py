@@ -8,12 +8,12 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
-from webapp.delivery.limits import kept_for_immediate
+from webapp.delivery.limits import IMMEDIATE_WITHIN, kept_for_immediate
 from webapp.outbox.due import TIMED
 from webapp.outbox.models import Priority
 
 MINUTE, DAY, BATCH = "minute", "day", "batch"
-_URGENT_SECONDS = 600  # Immediate mail goes ahead of all that has longer than this.
+_URGENT_SECONDS = IMMEDIATE_WITHIN.total_seconds()
 # Room in a limit is not taken up the instant that it is free: a worker wakes, and the mail takes time to leave.
 _DELAY_SECONDS = {MINUTE: 1, DAY: 1800, BATCH: 30}
 _LONGEST_STEP_SECONDS = 3600  # A day's limit counts the mail of one step as if all had gone at its end.

@@ -6,11 +6,10 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, ScalarSelect, delete, func, select, update
-from sqlalchemy.exc import InterfaceError, OperationalError, TimeoutError
 from sqlalchemy.orm import Mapped, mapped_column
 
 from webapp import clock
-from webapp.db import AnyRow, Base, db
+from webapp.db import AnyRow, Base, db, faults
 from webapp.jobs import queues
 from webapp.outbox import due
 
@@ -18,7 +17,6 @@ log = logging.getLogger(__name__)
 _TAKEN_FOR = timedelta(minutes=30)  # The backstop. A job whose process has died is released much sooner.
 _AFTER_ERROR = timedelta(minutes=2)
 _AFTER_OUTAGE = timedelta(seconds=5)
-_OUTAGES = (OperationalError, InterfaceError, TimeoutError)
 _HANDLERS: dict[str, Callable[..., None]] = {}
 _LONG: set[str] = set()
 _dropped: set[int] = set()
@@ -72,8 +70,8 @@ def first_time(*, long: bool) -> ScalarSelect[datetime]:
 
 
 def do_all(holder: str | None = None, *, long: bool = False) -> None:
-    due_now = select(_J.id).where(_is_long(long)).order_by(_J.id).limit(1)
-    while job_id := db.session.scalar(due_now.where(_J.due_at <= (now := clock.now()))):
+    while waiting := first_waiting(now := clock.now(), long=long):
+        job_id = waiting.id
         take = update(_J).where(_J.id == job_id, _J.due_at <= now).returning(_J.name, _J.arguments)
         held = {"due_at": now + _TAKEN_FOR, "first_due_at": func.coalesce(_J.first_due_at, _J.due_at)}
         if not (taken := db.session.execute(take.values(held_by=holder, **held)).first()):
@@ -87,10 +85,6 @@ def do_all(holder: str | None = None, *, long: bool = False) -> None:
         except Exception as error:
             log.exception("The background job %s failed, and will be tried again", taken.name)
             _put_off(job_id, error)
-
-
-def holders() -> set[str | None]:
-    return set(db.session.scalars(select(_J.held_by).where(_J.held_by.is_not(None))))
 
 
 class InProgress(NamedTuple):
@@ -127,13 +121,13 @@ def release(dead: Collection[str]) -> None:
 
 
 def _put_off(job_id: int, error: Exception) -> None:
-    wait = _AFTER_OUTAGE if isinstance(error, _OUTAGES) else _AFTER_ERROR
+    wait = _AFTER_OUTAGE if isinstance(error, faults.OUTAGES) else _AFTER_ERROR
     again = {"held_by": None, "due_at": clock.now() + wait, "error": f"{type(error).__name__}: {error}"}
     try:
         db.session.rollback()
         db.session.execute(update(_J).where(_J.id == job_id).values(again))
         db.session.commit()
-    except _OUTAGES:
+    except faults.OUTAGES:
         _dropped.add(job_id)
         raise
 

@@ -40,4 +40,4 @@ def wait_for_the_silent(stopping: threading.Event) -> None:
 
 
 def _holders() -> set[str | None]:
-    return {*recovery.oldest_claims(), *background.holders()}
+    return {*recovery.oldest_claims(), *(job.held_by for job in background.in_progress())}

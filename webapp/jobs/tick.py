@@ -76,7 +76,7 @@ def _more_runs(dispatcher: Dispatcher, trigger: str) -> runs.Started:
 
 def _do_background_jobs(dispatcher: Dispatcher) -> None:
     background.do_all(dispatcher.name)
-    if (at := db.session.scalar(select(background.first_time(long=True)))) and at <= clock.now():
+    if background.first_waiting(clock.now(), long=True):
         dispatcher.send(Selection(due.AT_ONCE))  # This mail must not wait for an import.
         background.do_all(dispatcher.name, long=True)
         background.do_all(dispatcher.name)
